@@ -1,0 +1,115 @@
+//! The commands, which wire the stages up.
+
+mod check;
+mod cli;
+mod explain;
+mod report;
+mod serve;
+mod setup;
+mod terminal;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{CommandFactory, Parser};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use self::cli::{Cli, Command, LogFormat, LogLevel};
+use self::setup::Setup;
+use crate::expose::metrics;
+use crate::{PROGRAM, human};
+
+const BAD_USAGE: u8 = 2;
+const INTERRUPTED: u8 = 130;
+/// How long abandoned jobs get to be cancelled before the process exits.
+const CANCEL_GRACE: Duration = Duration::from_millis(1500);
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging(&cli);
+    let _ = crate::config::web::crypto().install_default();
+
+    let done = match &cli.command {
+        Some(Command::Explain { text }) => explain::run(text),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), PROGRAM, &mut script);
+            terminal::print_raw(&script).map(|()| ExitCode::SUCCESS)
+        }
+        command => match Setup::load(&cli.watch, &cli.web) {
+            Err(error) => return fail(&error, BAD_USAGE),
+            Ok(_) if cli.watch.config_check => {
+                terminal::print("The configuration is valid.\n").map(|()| ExitCode::SUCCESS)
+            }
+            Ok(setup) => run(command.as_ref().unwrap_or(&Command::Serve), setup),
+        },
+    };
+    done.unwrap_or_else(|error| fail(&error, 1))
+}
+
+fn fail(error: &anyhow::Error, status: u8) -> ExitCode {
+    terminal::complain(&human::printable(&format!("{error:#}")));
+    status.into()
+}
+
+fn run(command: &Command, setup: Setup) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let cancellations = setup.cancellations.clone();
+    let done = runtime.block_on(async {
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let work = async {
+            match command {
+                Command::Metrics => print_metrics(setup).await,
+                Command::Report(options) => report::run(setup, options).await,
+                Command::Check => check::run(setup).await,
+                _ => serve::run(setup).await,
+            }
+        };
+        let stopped = ExitCode::from(if matches!(command, Command::Serve) { 0 } else { INTERRUPTED });
+        // Dropping the work drops its polls, and each of those cancels its job.
+        let done = tokio::select! {
+            done = work => done,
+            _ = terminate.recv() => Ok(stopped),
+            _ = interrupt.recv() => Ok(stopped),
+        };
+        cancellations.close();
+        let _ = tokio::time::timeout(CANCEL_GRACE, cancellations.wait()).await;
+        done
+    });
+    runtime.shutdown_background();
+    done
+}
+
+async fn print_metrics(setup: Setup) -> anyhow::Result<ExitCode> {
+    let mut scheduler = setup.scheduler();
+    scheduler.settle(|_, _| {}).await;
+    let snapshot = scheduler.snapshot();
+    terminal::print_raw(metrics::render(&snapshot, &snapshot.evaluate(), setup.process).as_bytes())?;
+    Ok(u8::from(snapshot.unread_views().next().is_some()).into())
+}
+
+fn start_logging(cli: &Cli) {
+    let level = match (cli.log_level, &cli.command) {
+        // A report states its failures itself.
+        (Some(LogLevel::Error), _) | (None, Some(Command::Report(_))) => LevelFilter::ERROR,
+        (Some(LogLevel::Debug), _) => LevelFilter::DEBUG,
+        (Some(LogLevel::Info), _) | (None, None | Some(Command::Serve)) => LevelFilter::INFO,
+        _ => LevelFilter::WARN,
+    };
+    let log = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let log = match cli.log_format {
+        LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => log.json().flatten_event(true).boxed(),
+    };
+    // Only our own messages: some libraries log tokens.
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    tracing_subscriber::registry().with(log).with(ours).init();
+}

@@ -1,0 +1,17 @@
+//! What leaves the process: the metrics page, the status page and the server for both.
+
+mod access;
+mod families;
+pub mod metrics;
+pub mod server;
+pub mod status;
+pub mod summary;
+
+/// What the pages say of the process itself.
+#[derive(Clone, Copy)]
+pub struct Process {
+    pub is_demo: bool,
+    pub reload_succeeded: bool,
+    /// When the configuration in force was loaded.
+    pub loaded_at: i64,
+}

@@ -1,0 +1,109 @@
+//! Numbers and names as a person reads them.
+
+use crate::time::{DAY, HOUR, MINUTE};
+
+/// On-demand list price in the US multi-region.
+pub const DOLLARS_PER_TIB: f64 = 6.25;
+
+pub fn count(value: f64) -> String {
+    if value < 10.0 && value.fract() != 0.0 {
+        return short(value);
+    }
+    let digits = format!("{value:.0}");
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",")
+}
+
+/// Three significant digits, without trailing zeros.
+fn short(value: f64) -> String {
+    let scale = if value < 10.0 {
+        100.0
+    } else if value < 100.0 {
+        10.0
+    } else {
+        1.0
+    };
+    ((value * scale).round() / scale).to_string()
+}
+
+fn scaled(mut value: f64, base: f64, units: [&str; 6]) -> String {
+    let mut unit = 0;
+    while value >= base && unit + 1 < units.len() {
+        value /= base;
+        unit += 1;
+    }
+    format!("{} {}", short(value), units[unit])
+}
+
+pub fn binary_bytes(value: f64) -> String {
+    scaled(value, 1024.0, ["B", "KiB", "MiB", "GiB", "TiB", "PiB"])
+}
+
+pub fn decimal_bytes(value: f64) -> String {
+    scaled(value, 1000.0, ["B", "kB", "MB", "GB", "TB", "PB"])
+}
+
+/// Rounded down, so that 100% means the limit is reached.
+pub fn percent(ratio: f64) -> String {
+    format!("{}%", (ratio * 100.0 + 1e-9).floor())
+}
+
+pub fn span(seconds: f64) -> String {
+    let total = seconds as i64;
+    let pair = |large: i64, unit: &str, small: i64, small_unit: &str| match total % large / small {
+        0 => format!("{}{unit}", total / large),
+        rest => format!("{}{unit} {rest}{small_unit}", total / large),
+    };
+    match total {
+        ..MINUTE => format!("{total}s"),
+        MINUTE..HOUR => format!("{}m", total / MINUTE),
+        HOUR..=DAY => pair(HOUR, "h", MINUTE, "m"),
+        _ => pair(DAY, "d", HOUR, "h"),
+    }
+}
+
+pub fn daily_cost(bytes: f64) -> String {
+    let dollars = bytes * 30.0 / 1024_f64.powi(4) * DOLLARS_PER_TIB;
+    format!("{} a day (${dollars:.2} a month)", binary_bytes(bytes))
+}
+
+/// Escapes what would move a terminal's cursor or reorder its text.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// The name that `typed` was most likely meant to be.
+pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        strsim::jaro_winkler(&typed, &name) + strsim::sorensen_dice(&typed, &name)
+    };
+    let scored = names.into_iter().map(|name| (likeness(name), name));
+    let (score, name) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (score > 0.8).then_some(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_read_as_google_prints_them() {
+        assert_eq!(count(1_234_567.0), "1,234,567");
+        assert_eq!(count(0.7), "0.7");
+        assert_eq!(binary_bytes(219_902_325_555_200.0), "200 TiB");
+        assert_eq!(decimal_bytes(3.7e9), "3.7 GB");
+        assert_eq!(percent(1499.0 / 1500.0), "99%");
+        assert_eq!(percent(0.57), "57%");
+        assert_eq!([59.0, 2100.0, 7260.0, 86_400.0].map(span), ["59s", "35m", "2h 1m", "24h"]);
+    }
+}

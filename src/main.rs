@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    bigquery_quota_exporter::command::main()
+}

@@ -1,0 +1,137 @@
+//! Names of Google Cloud things. Only the validated ones may be written into SQL.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+/// Text from BigQuery. It can hold anything, so it never enters SQL.
+pub type Name = Arc<str>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProjectId(Name);
+
+impl ProjectId {
+    pub fn name(&self) -> &Name {
+        &self.0
+    }
+}
+
+fn is_slug(text: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    (1..=63).contains(&text.len())
+        && text.chars().all(allowed)
+        && !text.starts_with('-')
+        && !text.ends_with('-')
+}
+
+impl FromStr for ProjectId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        if text.parse::<u64>().is_ok() {
+            return Err(format!("{text} is a project number; give the project id, such as acme-etl"));
+        }
+        let (domain_is_valid, id) = match text.split_once(':') {
+            Some((domain, id)) => (domain.split('.').all(is_slug), id),
+            None => (true, text),
+        };
+        if domain_is_valid && is_slug(id) && id.starts_with(|c: char| c.is_ascii_lowercase()) {
+            return Ok(Self(text.into()));
+        }
+        Err(format!(
+            "{text:?} is not a project id; ids have lower-case letters, digits and hyphens, \
+             such as acme-etl or example.com:acme-etl"
+        ))
+    }
+}
+
+impl fmt::Display for ProjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// `US`, `EU` or a lower-case region.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Location(Name);
+
+impl Location {
+    pub fn us() -> Self {
+        Self("US".into())
+    }
+
+    pub fn eu() -> Self {
+        Self("EU".into())
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.0
+    }
+
+    pub fn is_multi_region(&self) -> bool {
+        matches!(&*self.0, "US" | "EU")
+    }
+
+    /// BigQuery Omni runs on other clouds, where the ingestion views do not exist.
+    pub fn is_omni(&self) -> bool {
+        self.0.starts_with("aws-") || self.0.starts_with("azure-")
+    }
+}
+
+impl FromStr for Location {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lower = text.trim().to_ascii_lowercase();
+        match lower.strip_prefix("region-").unwrap_or(&lower) {
+            "us" => Ok(Self::us()),
+            "eu" => Ok(Self::eu()),
+            region
+                if is_slug(region)
+                    && region.contains('-')
+                    && region.ends_with(|c: char| c.is_ascii_digit()) =>
+            {
+                Ok(Self(region.into()))
+            }
+            _ => Err(format!(
+                "{text:?} is not a BigQuery location; use US, EU or a region such as europe-west3"
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// How much a target covers: its project, or that project's folder or organization.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    #[default]
+    Project,
+    Folder,
+    Organization,
+}
+
+impl Scope {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Project => "project",
+            Self::Folder => "folder",
+            Self::Organization => "organization",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TableId {
+    pub project: Name,
+    pub dataset: Name,
+    pub table: Name,
+}

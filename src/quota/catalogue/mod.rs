@@ -1,0 +1,115 @@
+//! Every quota and limit. Metrics, error names, `explain` and `docs/quotas.md` come from here.
+
+mod api;
+mod ingestion;
+mod per_job;
+mod queries;
+mod tables;
+mod transfers;
+
+use super::entry::{Accuracy, Class, DefaultLimit, Diagnosis, Quota, Raise, Rule, Unit};
+use super::subject::Per;
+use crate::source::SourceKind;
+
+const KIB: f64 = 1024.0;
+const MIB: f64 = 1024.0 * KIB;
+const GIB: f64 = 1024.0 * MIB;
+const TIB: f64 = 1024.0 * GIB;
+
+const FAILED_JOBS: Diagnosis = Diagnosis::Sql(include_str!("diagnosis/failed_jobs.sql"));
+const REFUSED_CALLS: Diagnosis = Diagnosis::AuditLog(
+    r#"protoPayload.serviceName=("bigquery.googleapis.com" OR "bigquerystorage.googleapis.com")
+severity>=ERROR
+protoPayload.status.message:("quota" OR "limit")
+"#,
+);
+const BACK_OFF: &str = "Retry with exponential backoff and jitter.";
+const ASK_SUPPORT: &str =
+    "Ask Google's support for more, giving the project and the use; it takes some days.";
+
+/// What an entry is unless it says otherwise: a fixed limit of which only errors are seen.
+const BASE: Quota = Quota {
+    id: "",
+    title: "",
+    class: Class::Rate,
+    unit: Unit::Count("jobs"),
+    per: Per::Location,
+    default: DefaultLimit::None,
+    published: &[],
+    published_scale: 1.0,
+    rules: &[],
+    accuracy: Accuracy::ErrorsOnly,
+    raise: Raise::Unlikely,
+    says: &[],
+    begins: &[],
+    codes: &[],
+    counts: "",
+    remedy: &[],
+    diagnosis: FAILED_JOBS,
+    page: "quotas",
+};
+
+pub static OTHER: Quota = Quota {
+    id: "other",
+    title: "Any other quota or rate limit",
+    unit: Unit::Count("errors"),
+    counts: "Jobs that failed with a quota or rate reason in wording that the catalogue does not \
+        know. The limit can belong to another Google service that the job called.",
+    remedy: &[
+        "Read the message: it names the limit.",
+        "After `rateLimitExceeded`, retry within seconds with backoff. After `quotaExceeded`, wait \
+         ten minutes or more.",
+    ],
+    page: "docs/troubleshoot-quotas",
+    ..BASE
+};
+
+pub static SECTIONS: [(&str, &[Quota]); 7] = [
+    ("Tables", tables::QUOTAS),
+    ("Queries", queries::QUOTAS),
+    ("Loads, copies and extracts", transfers::QUOTAS),
+    ("Ingestion", ingestion::QUOTAS),
+    ("API calls", api::QUOTAS),
+    ("Limits on one job or request", per_job::QUOTAS),
+    ("Everything else", std::slice::from_ref(&OTHER)),
+];
+
+pub fn all() -> impl Iterator<Item = &'static Quota> {
+    SECTIONS.iter().flat_map(|(_, quotas)| *quotas)
+}
+
+pub fn by_id(id: &str) -> Option<&'static Quota> {
+    all().find(|quota| quota.id == id)
+}
+
+/// Both query queues refuse in the same words; the job's priority tells them apart.
+pub fn for_priority(id: &str, batch: bool) -> Option<&'static Quota> {
+    by_id(if batch && id == "queued_interactive_queries" { "queued_batch_queries" } else { id })
+}
+
+/// The quota for which an ingestion view's `code` is a refusal.
+pub fn refusing(view: SourceKind, code: &str) -> Option<&'static Quota> {
+    ingestion::QUOTAS.iter().find(|quota| {
+        quota.codes.contains(&code) && matches!(quota.rules, [Rule::Throughput(kind, _)] if *kind == view)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_entry_is_complete_and_has_its_own_id() {
+        for quota in all() {
+            let id = quota.id;
+            assert_eq!(all().filter(|other| other.id == id).count(), 1, "{id}");
+            assert!(!quota.title.is_empty() && quota.counts.ends_with('.'), "{id}");
+            assert!(!quota.remedy.is_empty(), "{id}");
+            assert_eq!(quota.is_measured(), quota.accuracy != Accuracy::ErrorsOnly, "{id}");
+            assert!(
+                quota.is_measured() || quota.says.len() + quota.begins.len() > 0 || id == "other",
+                "{id}"
+            );
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! The shape of a catalogue entry.
+
+use super::job::Job;
+use super::subject::{Per, Subject};
+use crate::google::metadata::TableFacts;
+use crate::human;
+use crate::source::SourceKind;
+use crate::source::ingest::IngestSums;
+use crate::source::jobs::JobSums;
+use crate::source::timeline::TimelineSums;
+use crate::time::{DAY, HOUR};
+
+pub struct Quota {
+    pub id: &'static str,
+    pub title: &'static str,
+    pub class: Class,
+    pub unit: Unit,
+    pub per: Per,
+    pub default: DefaultLimit,
+    /// Its ids or metrics in the Cloud Quotas API.
+    pub published: &'static [(&'static str, Where)],
+    /// Turns that API's unit into ours.
+    pub published_scale: f64,
+    /// Usage is the highest that any rule gives. Without one, only errors are counted.
+    pub rules: &'static [Rule],
+    pub accuracy: Accuracy,
+    pub raise: Raise,
+    /// Phrases found anywhere in an error whose reason only Google can give. See [`super::classify`].
+    pub says: &'static [&'static str],
+    /// Phrases that open an error of any reason.
+    pub begins: &'static [&'static str],
+    /// The codes with which its ingestion view reports a refusal.
+    pub codes: &'static [&'static str],
+    pub counts: &'static str,
+    pub remedy: &'static [&'static str],
+    pub diagnosis: Diagnosis,
+    /// Below Google's BigQuery documentation root.
+    pub page: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Daily,
+    Queue,
+    Throughput,
+    Rate,
+    Size,
+    PerJob,
+    Soft,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// Of the thing named.
+    Count(&'static str),
+    Bytes,
+    BytesPerSecond,
+    BytesPerMinute,
+    Seconds,
+    Ratio,
+}
+
+#[derive(Clone, Copy)]
+pub enum DefaultLimit {
+    /// Unlimited, or not published.
+    None,
+    Fixed(f64),
+    ByLocation {
+        multi_region: f64,
+        region: f64,
+    },
+    ByMethod {
+        usual: f64,
+        except: &'static [(&'static str, f64)],
+    },
+    /// The quota is not measured unless the configuration gives it a limit.
+    OnlyIfConfigured,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Where {
+    Anywhere,
+    Us,
+    Eu,
+    Regions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Accuracy {
+    Exact,
+    Estimate,
+    LowerBound,
+    ErrorsOnly,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Raise {
+    Yes,
+    No,
+    /// Google files it under fixed limits, but says nothing of this one.
+    Unlikely,
+}
+
+#[derive(Clone, Copy)]
+pub enum Diagnosis {
+    Sql(&'static str),
+    AuditLog(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Period {
+    /// By when jobs ended.
+    Rolling(i64),
+    /// By when jobs were created.
+    PacificDay,
+}
+
+pub type JobTest = fn(&Job<'_>) -> bool;
+
+#[derive(Clone, Copy)]
+pub enum Rule {
+    /// The sum over a period.
+    Total(Period, JobTest, fn(&JobSums) -> f64),
+    /// The highest of one job in a day.
+    Largest(JobTest, fn(&JobSums) -> f64),
+    /// The most jobs in ten seconds, of those spans that hold a job that can be refused.
+    Burst {
+        counts: JobTest,
+        refusable: JobTest,
+    },
+    /// How many jobs there are now.
+    Unfinished(JobTest),
+    /// How long the oldest job has run.
+    LongestRunning(JobTest),
+    TimelinePeak(fn(&TimelineSums) -> f64),
+    /// The peak minute's mean, from this ingestion view.
+    Throughput(SourceKind, fn(&IngestSums) -> f64),
+    /// Of each table written in the last day.
+    Size(fn(&TableFacts) -> Option<f64>),
+    Monitored(Probe),
+}
+
+#[derive(Clone, Copy)]
+pub enum Probe {
+    Connections,
+    /// The peak sum of a quota metric over this many seconds.
+    QuotaRate(&'static str, i64),
+    Requests,
+}
+
+impl Quota {
+    pub fn is_measured(&self) -> bool {
+        !self.rules.is_empty()
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://cloud.google.com/bigquery/{}", self.page)
+    }
+
+    /// A short token, for a label and for the reference.
+    pub fn window(&self) -> String {
+        match self.rules.first() {
+            None => "none".into(),
+            Some(Rule::Total(Period::PacificDay, ..)) => "pacific_day".into(),
+            Some(Rule::Total(Period::Rolling(span), ..)) => format!("{}h", span / HOUR),
+            Some(Rule::Largest(..)) => format!("{}h", DAY / HOUR),
+            Some(Rule::Burst { .. }) => "10s".into(),
+            Some(Rule::Monitored(Probe::QuotaRate(_, span))) => human::span(*span as f64),
+            Some(Rule::Throughput(..) | Rule::Monitored(Probe::Requests)) => "1m".into(),
+            Some(_) => "instant".into(),
+        }
+    }
+
+    /// The default limit in words.
+    pub fn default_in_words(&self) -> String {
+        let show = |value: f64| self.unit.show_named(value);
+        match self.default {
+            DefaultLimit::None => "none, or not published".into(),
+            DefaultLimit::OnlyIfConfigured => "none; measured only when given one in `limits`".into(),
+            DefaultLimit::Fixed(value) => show(value),
+            DefaultLimit::ByLocation { multi_region, region } => {
+                format!("{} in US and EU, {} elsewhere", show(multi_region), show(region))
+            }
+            DefaultLimit::ByMethod { usual, .. } => format!("{} for most methods", show(usual)),
+        }
+    }
+}
+
+impl DefaultLimit {
+    pub fn for_subject(self, subject: &Subject) -> Option<f64> {
+        match self {
+            Self::None | Self::OnlyIfConfigured => None,
+            Self::Fixed(value) => Some(value),
+            Self::ByLocation { multi_region, region } => {
+                let location = subject.location.as_ref()?;
+                Some(if location.is_multi_region() { multi_region } else { region })
+            }
+            Self::ByMethod { usual, except } => {
+                let method = subject.method.as_deref().unwrap_or_default();
+                let exception = except.iter().find(|(name, _)| method.ends_with(name));
+                Some(exception.map_or(usual, |(_, value)| *value))
+            }
+        }
+    }
+}
+
+impl Class {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Daily => "daily",
+            Self::Queue => "queue",
+            Self::Throughput => "throughput",
+            Self::Rate => "rate",
+            Self::Size => "size",
+            Self::PerJob => "per_job",
+            Self::Soft => "soft",
+        }
+    }
+}
+
+impl Unit {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Count(thing) => thing,
+            Self::Bytes => "bytes",
+            Self::BytesPerSecond => "bytes_per_second",
+            Self::BytesPerMinute => "bytes_per_minute",
+            Self::Seconds => "seconds",
+            Self::Ratio => "ratio",
+        }
+    }
+
+    pub fn is_bytes(self) -> bool {
+        matches!(self, Self::Bytes | Self::BytesPerSecond | Self::BytesPerMinute)
+    }
+
+    /// In the multiples that Google uses for the unit: binary for volumes, decimal for rates.
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::Count(_) | Self::Ratio => human::count(value),
+            Self::Bytes => human::binary_bytes(value),
+            Self::BytesPerSecond => format!("{}/s", human::decimal_bytes(value)),
+            Self::BytesPerMinute => format!("{}/min", human::decimal_bytes(value)),
+            Self::Seconds => human::span(value),
+        }
+    }
+
+    pub fn show_named(self, value: f64) -> String {
+        match self {
+            Self::Count(thing) => format!("{} {}", self.show(value), thing.replace('_', " ")),
+            _ => self.show(value),
+        }
+    }
+}
+
+impl Accuracy {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Exact => "exact",
+            Self::Estimate => "estimate",
+            Self::LowerBound => "lower_bound",
+            Self::ErrorsOnly => "errors_only",
+        }
+    }
+}
+
+impl Raise {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Yes => "yes",
+            Self::No => "no",
+            Self::Unlikely => "unlikely",
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! One quota for one subject.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
+use super::entry::{Quota, Raise};
+use super::failures::Windowed;
+use super::policy::{Level, Limit, LimitSource};
+use super::subject::Subject;
+use crate::name::Name;
+
+pub struct Reading {
+    pub quota: &'static Quota,
+    pub subject: Subject,
+    /// `None` where there are only errors.
+    pub usage: Option<f64>,
+    pub limit: Option<Limit>,
+    pub level: Level,
+    pub sustained: Option<f64>,
+    pub time_to_limit: Option<f64>,
+    /// The heaviest first.
+    pub consumers: Vec<(Name, f64)>,
+    /// By reason.
+    pub errors: BTreeMap<Name, Windowed>,
+}
+
+impl Reading {
+    pub fn new(quota: &'static Quota, subject: Subject) -> Self {
+        Self {
+            quota,
+            subject,
+            usage: None,
+            limit: None,
+            level: Level::Normal,
+            sustained: None,
+            time_to_limit: None,
+            consumers: Vec::new(),
+            errors: BTreeMap::new(),
+        }
+    }
+
+    pub fn limit_value(&self) -> Option<f64> {
+        self.limit?.value
+    }
+
+    fn share(&self, usage: Option<f64>) -> Option<f64> {
+        Some(usage? / self.limit_value().filter(|limit| *limit > 0.0)?)
+    }
+
+    pub fn ratio(&self) -> Option<f64> {
+        self.share(self.usage)
+    }
+
+    pub fn sustained_ratio(&self) -> Option<f64> {
+        self.share(self.sustained)
+    }
+
+    /// Left out where it could only ever be the default.
+    pub fn limit_source(&self) -> Option<LimitSource> {
+        let source = self.limit?.source;
+        (self.quota.raise == Raise::Yes || source != LimitSource::Default).then_some(source)
+    }
+
+    pub fn error_total(&self) -> Windowed {
+        let mut total = Windowed::default();
+        self.errors.values().for_each(|count| total += *count);
+        total
+    }
+
+    /// The higher ratio first; where there is none, the higher usage.
+    pub fn fullest_first(&self, other: &Self) -> Ordering {
+        let descending = |value: fn(&Self) -> Option<f64>| {
+            value(other).unwrap_or(-1.0).total_cmp(&value(self).unwrap_or(-1.0))
+        };
+        descending(Self::ratio).then_with(|| descending(|reading| reading.usage))
+    }
+}

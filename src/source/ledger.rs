@@ -1,0 +1,136 @@
+//! The time buckets of one view, kept between polls.
+//!
+//! A cold poll reads the whole window. A warm poll reads what can have changed and replaces
+//! those buckets, so repeating one is harmless.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::google::row::{BadCell, Row};
+use crate::name::{Name, TableId};
+use crate::time::{HOUR, MINUTE, floor};
+
+/// The bucket of jobs that have not ended. It sorts last, so every poll replaces it.
+pub const UNFINISHED: i64 = i64::MAX;
+/// The widest bucket. A poll starts on a multiple of it, so that no bucket is replaced in part.
+pub const COARSE_BUCKET: i64 = 5 * MINUTE;
+/// Buckets up to this age are at most a minute wide.
+pub const MINUTE_SPAN: i64 = HOUR;
+/// Covers rounding to a bucket, and a query that starts a little after the time it reports.
+pub const SLACK: i64 = 2 * MINUTE;
+/// A row may appear five minutes after the minute it describes.
+const OVERLAP: i64 = 6 * MINUTE + 30;
+/// For a job whose row first appears when it has already run for a while.
+const CREATION_MARGIN: i64 = 30 * MINUTE;
+
+/// Names the quota behind an error's reason, location and message, so that the text can be dropped.
+pub type Labeller = fn(&str, &str, &str) -> Option<&'static str>;
+
+/// What groups the rows of a view. Each key has its own run of points.
+pub trait Key: Ord + Clone + Send + Sync + 'static {
+    type Sums: Copy + Send + Sync;
+
+    const SQL: &str;
+
+    /// How far back the finest buckets must reach, given the span of a peak.
+    fn detail_span(peak: i64) -> i64 {
+        peak + SLACK
+    }
+
+    fn decode(row: &Row<'_>, label: Labeller) -> Result<(Self, Point<Self::Sums>), BadCell>;
+    fn project(&self) -> &Name;
+    /// How long its points are kept.
+    fn history(&self, peak: i64) -> i64;
+
+    /// The table written to, and how much nearer one point brings it to a limit.
+    fn table(&self) -> Option<&TableId> {
+        None
+    }
+
+    fn weight(_sums: &Self::Sums) -> f64 {
+        0.0
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Point<S> {
+    /// The start of the bucket.
+    pub at: i64,
+    /// The lowest value of the view's partition column in the bucket.
+    pub created: i64,
+    pub sums: S,
+}
+
+/// What a poll must read. A cold one starts at zero, and the SQL applies the view's own window.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Range {
+    pub since: i64,
+    pub created_since: i64,
+}
+
+impl Range {
+    pub const COLD: Self = Self { since: 0, created_since: 0 };
+}
+
+pub type Series<K> = BTreeMap<K, Vec<Point<<K as Key>::Sums>>>;
+
+/// The result of one poll.
+pub struct Batch<K: Key> {
+    /// When the view was read, by Google's clock where Google says.
+    pub as_of: i64,
+    pub series: Series<K>,
+}
+
+pub struct Ledger<K: Key> {
+    pub as_of: i64,
+    /// The finest buckets are unbroken from here on.
+    pub detailed_since: i64,
+    /// Points are in order of time; several may share a bucket.
+    pub series: Series<K>,
+    pub projects: BTreeSet<Name>,
+}
+
+impl<K: Key> Ledger<K> {
+    pub fn next_range(&self) -> Range {
+        let since = floor(self.as_of - OVERLAP, COARSE_BUCKET);
+        let reread = self.series.values().flat_map(|points| points_since(points, since));
+        let oldest = reread.map(|point| point.created).fold(since - CREATION_MARGIN, i64::min);
+        Range { since, created_since: oldest }
+    }
+
+    /// `previous` with everything from `range.since` on replaced by `batch`.
+    pub fn updated(previous: Option<&Self>, range: Range, batch: Batch<K>, peak: i64) -> Self {
+        let Batch { as_of, mut series } = batch;
+        for (key, points) in previous.iter().flat_map(|ledger| &ledger.series) {
+            let kept = &points[..points.len() - points_since(points, range.since).len()];
+            match series.get_mut(key) {
+                Some(fresh) => drop(fresh.splice(..0, kept.iter().copied())),
+                None => drop(series.insert(key.clone(), kept.to_vec())),
+            }
+        }
+        series.retain(|key, points| {
+            let oldest = as_of - key.history(peak);
+            points.retain(|point| point.at >= oldest);
+            points.sort_by_key(|point| point.at);
+            points.shrink_to_fit();
+            !points.is_empty()
+        });
+        let detail_start = as_of - K::detail_span(peak);
+        let unbroken = previous.filter(|_| range.since >= detail_start);
+        Self {
+            as_of,
+            detailed_since: unbroken.map_or(detail_start, |ledger| ledger.detailed_since),
+            projects: series.keys().map(|key| key.project().clone()).collect(),
+            series,
+        }
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = (&TableId, f64)> {
+        self.series.iter().filter_map(|(key, points)| {
+            Some((key.table()?, points.iter().map(|point| K::weight(&point.sums)).sum()))
+        })
+    }
+}
+
+pub fn points_since<S>(points: &[Point<S>], since: i64) -> &[Point<S>] {
+    &points[points.partition_point(|point| point.at < since)..]
+}

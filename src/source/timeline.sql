@@ -1,0 +1,33 @@
+-- Queues, slots and shuffle by second, then each minute's peak or sum.
+WITH by_second AS (
+  SELECT
+    project_id,
+    UNIX_SECONDS(period_start) AS unix_second,
+    MIN(UNIX_SECONDS(job_creation_time)) AS created,
+    COUNTIF(state = 'PENDING') AS pending,
+    COUNTIF(state = 'PENDING' AND job_type = 'QUERY' AND IFNULL(priority, '') != 'BATCH') AS queued_interactive,
+    COUNTIF(state = 'PENDING' AND job_type = 'QUERY' AND priority = 'BATCH') AS queued_batch,
+    -- A script repeats the slots and shuffle of its statements.
+    SUM(IF(
+      job_type = 'QUERY' AND reservation_id IS NULL AND IFNULL(statement_type, '') != 'SCRIPT',
+      period_slot_ms, 0
+    )) AS slot_ms,
+    SUM(IF(IFNULL(statement_type, '') != 'SCRIPT', period_shuffle_ram_usage_ratio, 0)) AS shuffle
+  FROM {view}
+  WHERE job_creation_time >= @created_since
+    AND job_creation_time >= TIMESTAMP_SUB(CURRENT_TIMESTAMP(), INTERVAL 24 HOUR)
+    AND period_start >= @since
+    AND period_start >= TIMESTAMP_SUB(CURRENT_TIMESTAMP(), INTERVAL @detail_seconds SECOND)
+  GROUP BY 1, 2
+)
+SELECT
+  project_id,
+  unix_second - MOD(unix_second, 60) AS bucket,
+  MIN(created) AS first_created,
+  MAX(pending) AS peak_pending,
+  MAX(queued_interactive) AS peak_interactive,
+  MAX(queued_batch) AS peak_batch,
+  SUM(slot_ms) AS on_demand_slot_ms,
+  MAX(shuffle) AS peak_shuffle
+FROM by_second
+GROUP BY 1, 2
