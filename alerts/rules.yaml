@@ -72,9 +72,14 @@ groups:
                 bigquery_quota_time_to_limit_seconds > 0 < 3600
                 or bigquery_quota_time_to_limit_seconds == 0 and delta(bigquery_quota_usage_ratio[7m]) > 0.01
               )
-              # A burst has ended: its forecast lingers for 15 minutes. One that lasts longer is real.
+              # A burst has ended, but its forecast lingers for 15 minutes: usage is still after a rise,
+              # which shows sooner if it rose at every poll. A forecast that outlives that is real.
               unless (
-                delta(bigquery_quota_usage_ratio[7m]) <= 0 and delta(bigquery_quota_usage_ratio[25m]) > 0
+                (
+                  delta(bigquery_quota_usage_ratio[7m]) <= 0
+                  or delta(bigquery_quota_usage_ratio[4m]) <= 0 and changes(bigquery_quota_usage_ratio[10m]) >= 5
+                )
+                and delta(bigquery_quota_usage_ratio[25m]) > 0
                 unless bigquery_quota_time_to_limit_seconds offset 20m < 3600
               )
             )
@@ -93,7 +98,7 @@ groups:
               and on (quota, project, bq_location, dataset, table) (
                 max_over_time(bigquery_quota_time_to_limit_seconds[20m]) > 0
                 or delta(bigquery_quota_usage_ratio[20m]) > 0.01
-                or max_over_time(bigquery_quota_errors{window="15m"}[10m]) > 0
+                or last_over_time(bigquery_quota_errors{window="15m"}[10m]) > 0
               )
               or
               (max_over_time(bigquery_quota_sustained_ratio[10m]) or max_over_time(bigquery_quota_usage_ratio[10m]))
