@@ -48,26 +48,31 @@ fn tidy(mut value: Value, reshape: fn(&str, Value) -> Value) -> Value {
 
 fn describe(error: ConfigError) -> String {
     let keyed = |key: Option<String>, cause: String| match key {
-        Some(key) => format!("{key}: {cause}"),
+        // The crate leaves out the dot after a list index.
+        Some(key) => format!("{}: {cause}", key.replace("].", "]").replace(']', "].").trim_end_matches('.')),
         None => cause,
     };
     match error {
         ConfigError::At { error, key, .. } => keyed(key, describe(*error)),
         ConfigError::Type { unexpected, expected, key, .. } => {
-            // The value itself could be a secret pasted in the wrong place.
-            let found = unexpected.to_string();
-            keyed(
-                key,
-                format!(
-                    "expected {expected}, found {}",
-                    found.split(['"', '`']).next().unwrap_or_default().trim()
-                ),
-            )
+            keyed(key, mismatch(&unexpected.to_string(), expected))
         }
-        ConfigError::NotFound(key) => format!("{key}: is required"),
-        ConfigError::Message(message) => suggest(&message).unwrap_or(message),
+        ConfigError::NotFound(key) => keyed(Some(key), "is required".into()),
+        ConfigError::Message(message) => {
+            match message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected ")) {
+                Some((found, expected)) => mismatch(found, expected),
+                None => suggest(&message).unwrap_or(message),
+            }
+        }
         other => other.to_string(),
     }
+}
+
+/// Leaves out the value that was found, which could be a secret pasted in the wrong place.
+fn mismatch(found: &str, expected: &str) -> String {
+    let kind = found.split(['"', '`']).next().unwrap_or_default().trim();
+    let expected = if expected.starts_with("struct ") { "a map" } else { expected };
+    format!("expected {expected}, found {kind}")
 }
 
 /// Rewords serde's "unknown field `a`, expected one of `b`, `c`".

@@ -11,6 +11,7 @@ pub mod row;
 mod transport;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
 use reqwest::Url;
@@ -34,6 +35,8 @@ pub struct Google {
     job_timeout: Duration,
     request_timeout: Duration,
     next_table_lookup: Arc<Mutex<Instant>>,
+    /// Seconds by which Google's clock is ahead of ours, erring low.
+    clock_lead: Arc<AtomicI64>,
     /// Cancellations of abandoned jobs, which the process waits for before it exits.
     cancellations: TaskTracker,
 }
@@ -48,6 +51,7 @@ impl Google {
             job_timeout,
             request_timeout,
             next_table_lookup: Arc::new(Mutex::new(Instant::now())),
+            clock_lead: Arc::default(),
             cancellations,
         }
     }

@@ -10,9 +10,11 @@ use gcp_bigquery_client::model::job::Job;
 use gcp_bigquery_client::model::job_configuration::JobConfiguration;
 use gcp_bigquery_client::model::job_configuration_query::JobConfigurationQuery;
 use gcp_bigquery_client::model::job_reference::JobReference;
+use gcp_bigquery_client::model::job_statistics::JobStatistics;
 use gcp_bigquery_client::model::query_parameter::QueryParameter;
 use gcp_bigquery_client::model::query_parameter_type::QueryParameterType;
 use gcp_bigquery_client::model::query_parameter_value::QueryParameterValue;
+use jiff::Timestamp;
 use reqwest::Url;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -22,6 +24,7 @@ use super::{Failure, Google};
 use crate::name::{Location, ProjectId};
 use crate::{PROGRAM, human, time};
 
+pub const LEAST_BILLED_BYTES: u64 = 10 << 20;
 const MAX_ROWS: usize = 2_000_000;
 const PAGE_ROWS: &str = "10000";
 const LONG_POLL: Duration = Duration::from_secs(10);
@@ -92,21 +95,23 @@ impl Drop for CancelOnDrop {
 
 impl Google {
     /// Passes every row to `each`, adds to `billed` even if reading then fails, and returns when
-    /// the query started by Google's clock.
+    /// the query started. That is by Google's clock, which also dates the rows: ours may be wrong.
     pub async fn query(
         &self,
         query: &Query<'_>,
         billed: &AtomicU64,
         mut each: impl FnMut(Row<'_>) + Send,
-    ) -> Result<Option<i64>, Failure> {
+    ) -> Result<i64, Failure> {
+        let submitted = Timestamp::now().as_second();
         let (job, mut page) = (|| self.run(query))
             .retry(backoff().with_max_times(NEW_JOB_RETRIES))
             .when(|trouble| matches!(trouble, Trouble::Job(failure) if failure.is_transient()))
             .await?;
         let statistics = job.fetch().await.ok().and_then(|job| job.statistics).unwrap_or_default();
-        let bytes = statistics.query.and_then(|query| query.total_bytes_billed);
-        let bytes = number(bytes.as_ref().or(page.total_bytes_processed.as_ref()));
-        billed.fetch_add(bytes.unwrap_or(0), Ordering::Relaxed);
+        let started = self.start_time(&statistics, submitted);
+        let bytes = number(statistics.query.and_then(|query| query.total_bytes_billed).as_ref());
+        let estimate = || number(page.total_bytes_processed.as_ref()).unwrap_or(0).max(LEAST_BILLED_BYTES);
+        billed.fetch_add(bytes.unwrap_or_else(estimate), Ordering::Relaxed);
 
         let total: usize = number(page.total_rows.as_ref()).unwrap_or(0);
         if total > MAX_ROWS {
@@ -129,8 +134,20 @@ impl Google {
         if read != total {
             return Err(Failure::bad_response(format!("{read} rows arrived of {total}")));
         }
-        let started = number::<i64>(statistics.start_time.or(statistics.creation_time).as_ref());
-        Ok(started.map(|milliseconds| milliseconds / 1000).filter(|&at| u32::try_from(at).is_ok()))
+        Ok(started)
+    }
+
+    /// A job whose statistics could not be fetched is dated by how the clocks last differed.
+    fn start_time(&self, statistics: &JobStatistics, submitted: i64) -> i64 {
+        let milliseconds =
+            number::<i64>(statistics.start_time.as_ref().or(statistics.creation_time.as_ref()));
+        match milliseconds.and_then(|at| Timestamp::from_millisecond(at).ok()) {
+            Some(started) => {
+                self.clock_lead.store(started.as_second() - Timestamp::now().as_second(), Ordering::Relaxed);
+                started.as_second()
+            }
+            None => submitted + self.clock_lead.load(Ordering::Relaxed),
+        }
     }
 
     pub async fn dry_run(&self, query: &Query<'_>) -> Result<DryRun, Failure> {

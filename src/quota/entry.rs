@@ -101,7 +101,7 @@ pub enum Raise {
     Unlikely,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Diagnosis {
     Sql(&'static str),
     AuditLog(&'static str),

@@ -52,7 +52,8 @@ pub struct Refusal<'a> {
     pub subject: Subject,
     pub reason: Name,
     pub count: Windowed,
-    pub source: &'a SourceId,
+    /// The view that reported it.
+    pub source: Option<&'a SourceId>,
 }
 
 /// By project and location, and by reason or job type.
@@ -104,7 +105,7 @@ pub fn failed_jobs<'a>(activity: &Activity<'a>) -> (JobCounts, Vec<Refusal<'a>>)
                 subject: quota.per.subject(&key.project, job.origin.location, key.table(), key.user.as_ref()),
                 reason: error.reason.clone(),
                 count,
-                source: job.origin.source,
+                source: Some(job.origin.source),
             });
         }
     }
@@ -163,7 +164,7 @@ pub fn refused_requests<'a>(activity: &Activity<'a>) -> Vec<Refusal<'a>> {
                 subject: quota.per.subject(&part.key.project, part.origin.location, None, None),
                 reason: part.key.code.clone(),
                 count: Windowed::of(part, |sums| sums.requests),
-                source: part.origin.source,
+                source: Some(part.origin.source),
             }));
         }
     }
@@ -182,7 +183,7 @@ pub fn refused_polls<'a>(sources: &[Observed<'a>]) -> Vec<Refusal<'a>> {
                 subject: quota.per.subject(source.billing_project.name(), location, None, None),
                 reason: failure.reason.as_str().into(),
                 count: Windowed { recent: f64::from(age <= source.recent), day: 1.0 },
-                source: source.id,
+                source: None,
             }));
         }
     }

@@ -144,7 +144,7 @@ impl<'a> Sheet<'a> {
         let mut totals: BTreeMap<(&str, Subject, Name), (&'static Quota, Windowed)> = BTreeMap::new();
         for Refusal { quota, subject, reason, count, source } in refusals {
             if count.recent > 0.0 && quota.class != Class::PerJob {
-                self.urgent.insert(source);
+                self.urgent.extend(source);
             }
             let key = (quota.id, self.published(subject), reason);
             totals.entry(key).or_insert((quota, Windowed::default())).1 += count;

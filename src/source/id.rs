@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Deserialize;
 
+use crate::google::query::LEAST_BILLED_BYTES;
 use crate::name::{Location, ProjectId, Scope};
 
 /// In the order in which due sources start.
@@ -57,8 +58,8 @@ impl SourceKind {
     /// Google bills at least 10 MiB a query, and job views have been seen to bill twice that.
     pub fn least_billed_bytes(self) -> u64 {
         match self {
-            Self::Jobs | Self::JobsTimeline => 20 << 20,
-            Self::Streaming | Self::WriteApi => 10 << 20,
+            Self::Jobs | Self::JobsTimeline => 2 * LEAST_BILLED_BYTES,
+            Self::Streaming | Self::WriteApi => LEAST_BILLED_BYTES,
             _ => 0,
         }
     }

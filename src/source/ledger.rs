@@ -75,7 +75,7 @@ pub type Series<K> = BTreeMap<K, Vec<Point<<K as Key>::Sums>>>;
 
 /// The result of one poll.
 pub struct Batch<K: Key> {
-    /// When the view was read, by Google's clock where Google says.
+    /// When the view was read.
     pub as_of: i64,
     pub series: Series<K>,
 }

@@ -88,7 +88,7 @@ impl<'a> Scan<'a> {
                     bad_column = Some(column);
                 }
             });
-        let as_of = started.await?.unwrap_or(self.now);
+        let as_of = started.await?;
         if let Some(column) = bad_column {
             if series.is_empty() {
                 return Err(Failure::bad_response(format!("no row has a readable {column}")));
