@@ -1,0 +1,97 @@
+"""The limit in force."""
+
+from harness.exporter import FAST
+from harness.wire import Refusal
+
+TIB = 1 << 40
+MIB_IN_TIB = 1 << 20
+APPEND = "bigquerystorage.googleapis.com/write/append_bytes"
+
+
+def source_of(page, quota, **labels):
+    (source,) = page.by("source", "limit_source_info", quota, **labels)
+    return source
+
+
+def test_a_custom_query_quota_is_read_in_mib(exporter, world, google):
+    google.publish("QueryUsagePerUserPerDay", -1)
+    google.publish("QueryUsagePerDay", MIB_IN_TIB)
+    world.jobs(created="1h", billed=TIB * 9 // 10)
+    page = exporter.metrics()
+    assert round(page.value("usage_ratio", "query_usage_per_day"), 6) == 0.9
+    assert source_of(page, "query_usage_per_day") == "api"
+    assert page.value("limit", "query_usage_per_user_per_day") is None
+
+
+def test_unlimited_and_zero_have_no_ratio(exporter, google):
+    google.publish("QueryUsagePerDay", 2**63 - 1)
+    google.publish("ExtractBytesPerDay", 0)
+    page = exporter.metrics()
+    assert (page.value("limit", "query_usage_per_day"), page.value("limit", "extract_bytes_per_day")) == (None, 0)
+    assert (
+        page.value("usage_ratio", "query_usage_per_day") is page.value("usage_ratio", "extract_bytes_per_day") is None
+    )
+
+
+def test_throughput_is_published_by_the_minute_and_by_location(exporter, google):
+    google.publish("AppendBytesThroughputPerProject", 360 * 10**9, metric=APPEND)
+    regions = {"europe-west3": 60 * 10**9}
+    google.publish("AppendBytesThroughputPerProjectRegion", 6 * 10**9, metric=f"{APPEND}_region", regions=regions)
+    google.publish("Streaming", 120 * 10**9, metric="bigquery.googleapis.com/quota/streaming/insert_bytes_eu")
+    page = exporter.metrics(targets=[{"project": "acme-etl", "locations": ["US", "EU", "europe-west3", "us-east1"]}])
+    limits = {"US": 6e9, "EU": 3e9, "europe-west3": 1e9, "us-east1": 1e8}
+    assert page.by("bq_location", "limit", "write_api_throughput") == limits
+    limits = {"US": 1e9, "EU": 2e9, "europe-west3": 3e8, "us-east1": 3e8}
+    assert page.by("bq_location", "limit", "streaming_bytes_per_project") == limits
+
+
+def test_the_configuration_beats_the_api_and_the_most_keys_wins(exporter, world, google):
+    google.publish("QueryUsagePerDay", MIB_IN_TIB)
+    for table in ("a.x", "a.y", "b.x"):
+        world.loads(1, into=f"acme-etl.{table}")
+    quota = {"quota": "table_modifications_per_day"}
+    limits = [
+        quota | {"dataset": "a", "table": "x", "value": 10},
+        quota | {"dataset": "a", "value": 20},
+        quota | {"project": "acme-other", "dataset": "b", "value": 30},
+        {"quota": "query_usage_per_day", "value": "2 TB"},
+    ]
+    page = exporter.metrics(limits=limits, thresholds=quota | {"critical": "90%"})
+    found = {(s.labels["dataset"], s.labels["table"]): s.value for s in page.select("limit", **quota)}
+    assert found == {("a", "x"): 10, ("a", "y"): 20, ("b", "x"): 1500}
+    assert (page.value("limit", "query_usage_per_day"), source_of(page, "query_usage_per_day")) == (2e12, "config")
+    assert page.by("severity", "threshold_ratio", **quota) == {"warning": 0.8, "critical": 0.9}
+
+
+def test_without_the_optional_apis_the_defaults_apply(exporter, world, google):
+    world.loads(3)
+    google.fail("quotaInfos|timeSeries|/tables/", Refusal(403, "accessDenied"))
+    page = exporter.metrics()
+    assert page.by("source", "bigquery_exporter_source_up", required="false") == dict.fromkeys(
+        ("tables", "cloud_quotas", "monitoring"), 0
+    )
+    assert source_of(page, "query_usage_per_day") == "default"
+    assert page.value("limit", "table_modifications_per_day") == 1500
+
+
+def test_a_limit_from_the_api_outlasts_the_api(exporter, google):
+    google.publish("QueryUsagePerDay", MIB_IN_TIB)
+    serving = exporter.serve(poll=FAST)
+    serving.until(lambda page: page.up("cloud_quotas") and page.up("jobs"))
+    google.fail("quotaInfos", Refusal(403, "accessDenied"))
+    assert serving.until(lambda page: not page.up("cloud_quotas")).value("limit", "query_usage_per_day") == TIB
+
+
+def test_no_limit_is_guessed_while_its_answer_is_awaited(exporter, world, google):
+    world.loads(2000)
+    google.fail("quotaInfos|/tables/", "hang")
+    page = exporter.serve().until(lambda page: page.up("jobs"))
+    assert page.value("usage_ratio", "load_jobs_per_day") == 0.02
+    assert page.usage("table_modifications_per_day") is page.value("limit", "query_usage_per_day") is None
+
+
+def test_monitoring_is_asked_for_one_metric_of_one_project_at_a_time(exporter, google):
+    exporter.metrics()
+    filters = [request.args["filter"] for request in google.received("timeSeries")]
+    assert len(filters) == 4
+    assert all(text.count("metric.type=") == 1 and 'project_id="acme-etl"' in text for text in filters)

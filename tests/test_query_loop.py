@@ -1,0 +1,90 @@
+"""Submitting, waiting, paging and retrying."""
+
+import math
+
+import pytest
+from harness.exporter import FAST, eventually
+from harness.wire import Refusal
+
+ONLY_JOBS = dict.fromkeys(("jobs_timeline", "streaming", "write_api", "tables", "cloud_quotas", "monitoring"), False)
+
+
+@pytest.fixture(autouse=True)
+def only_jobs(exporter, world):
+    exporter.configure(sources=ONLY_JOBS)
+    world.loads(30, into="acme-etl.d.t{i}")
+
+
+def failures(page):
+    return page.by("reason", "bigquery_exporter_source_failures_total")
+
+
+def test_a_slow_paged_job_in_a_region_is_read_whole(exporter, world, google):
+    world.loads(30, into="acme-etl.d.t{i}", location="europe-west3")
+    google.slow_polls["jobs"], google.page_rows = 3, 7
+    page = exporter.metrics(sources=ONLY_JOBS, targets={"project": "acme-etl", "locations": "europe-west3"})
+    assert page.usage("load_jobs_per_day") == 30
+    (job,) = google.billed()
+    assert job.configuration["labels"] == {"tool": "bigquery-quota-exporter", "source": "jobs"}
+    assert job.configuration["jobTimeoutMs"] == "300000"
+    assert page.value("bigquery_exporter_source_billed_bytes_total") == job.answer.billed
+    assert not job.cancelled
+
+
+@pytest.mark.parametrize("call", ["POST .*/jobs", r"GET .*/queries/(?!.*pageToken)", "pageToken", "GET .*/jobs/"])
+@pytest.mark.parametrize("trouble", ["lost", "html", "truncated", Refusal(403, "rateLimitExceeded")], ids=str)
+def test_a_passing_fault_is_retried_and_billed_once(exporter, google, call, trouble):
+    google.page_rows = 20
+    google.fail(call, trouble, times=1)
+    assert exporter.metrics().usage("load_jobs_per_day") == 30
+    assert google.faults[0].times == 0
+    assert len(google.jobs) == 1
+
+
+@pytest.mark.parametrize("slow_polls", [0, 1])
+@pytest.mark.parametrize(("reason", "jobs"), [("jobBackendError", 2), ("backendError", 2), ("resourcesExceeded", 1)])
+def test_a_failed_job_is_run_again_only_if_that_can_help(exporter, google, reason, jobs, slow_polls):
+    google.job_errors["jobs"], google.slow_polls["jobs"] = [Refusal(400, reason)], slow_polls
+    page = exporter.metrics(int(jobs == 1))
+    assert len(google.jobs) == jobs
+    assert failures(page) == ({reason: 1} if jobs == 1 else {})
+
+
+def test_a_short_result_is_a_failure_not_a_lower_number(exporter, google):
+    google.edit_page = lambda job, page: page["rows"].pop()
+    page = exporter.metrics(1)
+    assert (failures(page), page.usage("load_jobs_per_day")) == ({"badResponse": 1}, None)
+
+
+def test_an_unreadable_row_is_counted_and_takes_no_other_with_it(exporter, google):
+    google.edit_page = lambda job, page: page["rows"][0]["f"][-2].update(v="NaN")
+    page = exporter.metrics()
+    assert (page.usage("load_jobs_per_day"), page.value("bigquery_exporter_source_skipped_rows_total")) == (29, 1)
+
+
+def test_a_result_of_another_shape_is_a_failure_not_zero(exporter, google):
+    google.edit_page = lambda job, page: page["schema"]["fields"].pop()
+    assert exporter.metrics(1).usage("load_jobs_per_day") is None
+
+
+def test_too_many_rows_are_refused_before_they_are_loaded(exporter, google):
+    google.page_rows = 1
+    google.edit_page = lambda job, page: page.update(totalRows="2000001")
+    done = exporter.run("metrics")
+    assert "resultTooLarge (2,000,001 rows; at most 2,000,000 are read)" in done.stderr
+    assert not google.received("pageToken")
+
+
+def test_an_oversized_page_is_refused(exporter, google):
+    google.fail("/queries/", "oversized")
+    assert "resultTooLarge (a reply of over 32 MiB)" in exporter.run("metrics").stderr
+
+
+def test_a_job_that_hangs_is_cancelled_and_its_source_starts_again(exporter, google):
+    google.slow_polls["jobs"] = math.inf
+    serving = exporter.serve(poll=FAST | {"timeout": "4s"})
+    page = serving.until(lambda page: "deadline" in failures(page))
+    assert (page.up("jobs"), page.up("streaming")) == (0, 1)
+    eventually(lambda: google.billed("jobs")[0].cancelled)
+    google.slow_polls.clear()
+    serving.until(lambda page: page.usage("load_jobs_per_day") == 30)

@@ -1,0 +1,122 @@
+"""Projects, locations, scopes and the series caps."""
+
+import pytest
+from harness.exporter import FAST
+from harness.wire import Refusal
+
+MODIFICATIONS = "table_modifications_per_day"
+
+
+def test_writers_add_up_on_a_table_and_overlapping_targets_count_once(exporter, world, google):
+    world.loads(9, into="acme-dwh.d.t")
+    world.loads(6, into="acme-dwh.d.t", project="acme-web")
+    world.streaming(minutes_ago=2, bytes=600)
+    google.publish("QueryUsagePerDay", 1, project="acme-web")
+    scopes = ("project", "project", "folder", "organization")
+    page = exporter.metrics(targets=[{"project": "acme-etl", "locations": "US", "scope": scope} for scope in scopes])
+    assert page.usage(MODIFICATIONS, project="acme-dwh") == 15
+    assert page.by("project", "usage", "load_jobs_per_day") == {"acme-etl": 9, "acme-web": 6}
+    assert page.usage("streaming_bytes_per_project") == 10
+    assert page.value("limit", "query_usage_per_day", project="acme-web") == 1 << 20
+    assert [len(google.billed(source)) for source in ("jobs", "jobs_timeline")] == [3, 1]
+
+
+def test_the_billing_project_runs_the_queries(exporter, world, google):
+    world.loads(3)
+    page = exporter.metrics(targets={"project": "acme-etl", "locations": "US", "billing_project": "acme-ops"})
+    assert page.by("project", "usage", "load_jobs_per_day") == {"acme-etl": 3}
+    assert {request.path[3] for request in google.received("/(jobs|queries)")} == {"acme-ops"}
+
+
+def test_locations_are_found_and_summed_or_else_guessed(exporter, world, google):
+    world.loads(3, location="EU")
+    world.loads(4, location="asia-northeast3")
+    guessed = exporter.metrics(targets="acme-etl")
+    assert guessed.by("bq_location", "bigquery_exporter_source_up", source="jobs") == {"US": 1}
+    assert guessed.value("bigquery_exporter_location_guessed") == 1
+
+    google.datasets = {"a": "EU", "b": "asia-northeast3", "c": "aws-us-east-1"}
+    found = exporter.metrics()
+    assert found.usage("load_jobs_per_day") == 7
+    assert found.by("bq_location", "bigquery_exporter_source_up", source="jobs") == {"EU": 1, "asia-northeast3": 1}
+    assert found.value("bigquery_exporter_location_guessed") == 0
+
+
+def test_flags_name_projects_and_locations(exporter, world):
+    world.loads(3, location="EU", project="acme-web")
+    done = exporter.bare("metrics", "--project", "acme-etl", "--project", "acme-web", "--location", "region-eu")
+    assert 'bigquery_quota_usage{quota="load_jobs_per_day",project="acme-web"} 3\n' in done.stdout
+
+
+def test_a_refused_project_has_no_series_and_takes_nothing_with_it(exporter, world, google):
+    world.loads(3)
+    google.fail("`acme-web`", Refusal(403, "accessDenied"))
+    page = exporter.metrics(1, targets=[{"project": name, "locations": "US"} for name in ("acme-etl", "acme-web")])
+    assert page.by("project", "bigquery_exporter_source_up", source="jobs") == {"acme-etl": 1, "acme-web": 0}
+    assert not page.select("usage", project="acme-web")
+    assert page.usage("load_jobs_per_day") == 3
+
+
+def test_a_failed_location_keeps_its_share_until_the_day_resets(exporter, world, google):
+    for location in ("US", "EU"):
+        world.jobs(created="1h", billed=100, location=location)
+        world.loads(2, location=location, ended="1h")
+    serving = exporter.serve(poll=FAST, targets={"project": "acme-etl", "locations": "US, EU"})
+    serving.until(lambda page: page.usage("query_usage_per_day") == 200)
+    google.fail("region-eu", Refusal(403, "accessDenied"))
+    assert serving.until(lambda page: not page.up("jobs", bq_location="EU")).usage("query_usage_per_day") == 200
+    world.advance("12h")
+    assert serving.until(lambda page: page.usage("query_usage_per_day") == 0).usage("load_jobs_per_day") == 4
+
+
+def test_odd_names_stay_as_they_are_and_stay_apart(exporter, world, google):
+    project = "example.com:proj"
+    names = {("ab", "c"): 1, ("a", "bc"): 2, ("d", ' 売上 "q1"\\/?#%2F'): 3}
+    for (dataset, table), count in names.items():
+        world.loads(count, into=[project, dataset, table], project=project)
+    page = exporter.metrics(targets={"project": project, "locations": "US"})
+    assert {(s.labels["dataset"], s.labels["table"]): s.value for s in page.select("usage", MODIFICATIONS)} == names
+    assert {(r.path[5], r.path[7]) for r in google.received("/tables/")} == set(names)
+
+
+@pytest.mark.parametrize(
+    ("principals", "consumers", "users"),
+    [
+        ("service_accounts", {"people": 9, "a@p.iam.gserviceaccount.com": 6, "b@p.iam.gserviceaccount.com": 3}, 4),
+        ("all", {"a@p.iam.gserviceaccount.com": 6, "one@example.com": 5, "two@example.com": 4}, 5),
+        ("none", {}, 1),
+    ],
+)
+def test_the_three_heaviest_are_named_as_far_as_allowed(exporter, world, principals, consumers, users):
+    accounts = {f"{name}@p.iam.gserviceaccount.com": count for name, count in (("a", 6), ("b", 3), ("c", 1))}
+    for user, count in (accounts | {"one@example.com": 5, "two@example.com": 4}).items():
+        world.jobs(n=count, into="acme-etl.d.t", user=user, ended="1h", billed=1)
+    page = exporter.metrics(series={"principals": principals})
+    assert page.by("consumer", "consumer_usage", MODIFICATIONS) == consumers
+    assert len(page.select("usage", "query_usage_per_user_per_day")) == users
+    assert ("example.com" in page.text, "@" in page.text) == (principals == "all", principals != "none")
+
+
+def test_the_caps_keep_what_is_high_or_failing(exporter, world):
+    world.loads(20, into="acme-etl.d.staging_{i}")
+    for table, count in (("a", 10), ("b", 9), ("c", 8), ("d", 7), ("failing", 1)):
+        world.loads(count, into=f"acme-etl.d.{table}")
+    error = {"reason": "quotaExceeded", "message": "imports or query appends per table"}
+    world.loads(1, into="acme-etl.d.failing", ended="1m", error=error)
+    limits = {"quota": MODIFICATIONS, "value": 10}
+    page = exporter.metrics(series={"top": 2}, limits=limits)
+    assert set(page.by("table", "usage", MODIFICATIONS)) == {"a", "b", "c", "failing"}
+    assert page.value("omitted_series", MODIFICATIONS) == 21
+
+    page = exporter.metrics(series={"max": 30}, limits=limits)
+    assert set(page.by("table", "usage")) == {"a", "b", "c", "d", "failing"}
+    assert page.value("omitted_series", MODIFICATIONS) == 20
+
+
+def test_ingestion_sums_are_whole(exporter, world):
+    for index in range(1, 6):
+        world.streaming(table=f"acme-etl.d.t{index}$20270101", minutes_ago=2, bytes=index * 100)
+    world.streaming(table="acme-etl.d.t1", minutes_ago=2, bytes=1, code="NOT_FOUND")
+    world.streaming(table="acme-etl._hidden.t", minutes_ago=2, bytes=9000)
+    named = exporter.metrics(series={"top": 2}).by("table", "bigquery_ingest_bytes", window="15m")
+    assert named == {"t5": 500, "t4": 400, "t1": 101, "": 9500}
