@@ -96,9 +96,12 @@ groups:
             and on (quota, project, bq_location, dataset, table) (
               min_over_time(bigquery_quota_time_to_limit_seconds[10m]) < 3600
               and on (quota, project, bq_location, dataset, table) (
-                max_over_time(bigquery_quota_time_to_limit_seconds[20m]) > 0
-                or delta(bigquery_quota_usage_ratio[20m]) > 0.01
+                delta(bigquery_quota_usage_ratio[20m]) > 0.005
                 or last_over_time(bigquery_quota_errors{window="15m"}[10m]) > 0
+                # An unbroken forecast. A steady load just under the limit gives one that comes and goes.
+                or min_over_time(bigquery_quota_time_to_limit_seconds[10m]) > 0
+                  and count_over_time(bigquery_quota_time_to_limit_seconds[10m])
+                    >= count_over_time(bigquery_quota_usage_ratio[10m])
               )
               or
               (max_over_time(bigquery_quota_sustained_ratio[10m]) or max_over_time(bigquery_quota_usage_ratio[10m]))

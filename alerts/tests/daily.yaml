@@ -67,6 +67,17 @@ tests:
       - {<<: *minutes_fired, eval_time: 55m, exp_samples: [{labels: *running_out, value: 47}, {labels: *high, value: 36}]}
       - {eval_time: 61m, expr: 'ALERTS{severity="critical", quota!=""}', exp_samples: []}
 
+  - name: A runaway stopped at 1,499 stops paging, although a trickle makes the forecast come and go
+    interval: 1m
+    input_series:
+      - *daily
+      - *warning
+      - {series: *ratio, values: 0.799+0.01x19 0.999x40}
+      - {series: *left, values: 1200-60x19 stale _x3 277 stale _x3 277 stale _x3 277 stale _x3 277 stale _x3 277 stale}
+    promql_expr_test:
+      - {<<: *minutes_fired, eval_time: 20m, exp_samples: [{labels: *running_out, value: 12}]}
+      - {eval_time: 45m, expr: 'ALERTS{severity="critical", quota!=""}', exp_samples: []}
+
   # It passes 80% at minute 20 and ends at 24.
   - name: A nightly burst that has ended pages no one, although its forecast lingers
     interval: 1m
