@@ -1,0 +1,3 @@
+image:
+  repository: bigquery-quota-exporter
+demo: true

@@ -1,0 +1,4 @@
+image:
+  repository: bigquery-quota-exporter
+config:
+  targets: [acme-etl]
