@@ -6,6 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bigquery_quota_exporter::config::{Config, Target};
 use bigquery_quota_exporter::demo::Demo;
+use bigquery_quota_exporter::expose::Process;
+use bigquery_quota_exporter::expose::pages::Pages;
 use bigquery_quota_exporter::google::Failure;
 use bigquery_quota_exporter::google::cloud_quotas::PublishedLimit;
 use bigquery_quota_exporter::google::metadata::{Dataset, TableFacts};
@@ -149,6 +151,20 @@ async fn readings_outlive_a_failure_by_half_an_hour_and_a_sum_keeps_the_failed_s
     bench.refuse(US, "accessDenied", "");
     bench.pass(31).await;
     assert!(bench.usage("load_jobs_per_day").is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_page_drops_expired_readings_without_any_poll_ending() {
+    let bench = Bench::after_first_polls().await;
+    let process = Process { is_demo: true, reload_succeeded: true, loaded_at: NOW };
+    let mut pages = Pages::render(&bench.scheduler.snapshot(), process, None).unwrap();
+    for (minutes, has_usage) in [(25, true), (6, false)] {
+        tokio::time::advance(Duration::from_mins(minutes)).await;
+        pages = Pages::render(&bench.scheduler.snapshot(), process, Some(&pages)).unwrap();
+        let text = String::from_utf8_lossy(&pages.metrics);
+        assert_eq!(text.contains("bigquery_quota_usage{"), has_usage);
+        assert_eq!(text.matches("# TYPE bigquery_exporter_source_up").count(), 1);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -18,6 +18,11 @@ def test_a_taken_port_ends_it_before_anything_is_billed(exporter, google):
     assert "cannot listen on 127.0.0.1" in done.stderr
 
 
+def test_a_fatal_error_is_json_if_the_log_is(exporter):
+    done = exporter.bare("--config.file", "nothing.yaml", "--log.format", "json")
+    assert (done.returncode, json.loads(done.stderr)["level"]) == (2, "ERROR")
+
+
 def test_probes_and_scrapes_do_not_depend_on_bigquery(exporter, google):
     google.fail(".", "hang")
     serving = exporter.serve()

@@ -91,7 +91,9 @@ pub struct Watch {
 #[command(next_help_heading = WEB)]
 pub struct Web {
     /// Where to listen; `:19348` means every interface. Repeat it for more
-    #[arg(long = "web.listen-address", value_name = "ADDRESS", default_value = "127.0.0.1:19348", value_parser = listen_address, global = true)]
+    #[arg(long = "web.listen-address", value_name = "ADDRESS", default_value = "127.0.0.1:19348",
+        env = "BIGQUERY_QUOTA_EXPORTER_LISTEN_ADDRESS",
+        hide_env = true, value_parser = listen_address, global = true)]
     pub listen_address: Vec<ListenAddress>,
     /// A YAML file for TLS and basic authentication
     #[arg(long = "web.config.file", value_name = "FILE", global = true)]

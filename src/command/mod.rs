@@ -20,7 +20,7 @@ use tracing_subscriber::prelude::*;
 
 use self::cli::{Cli, Command, LogFormat, LogLevel};
 use self::setup::Setup;
-use crate::expose::metrics;
+use crate::expose::pages::Pages;
 use crate::{PROGRAM, human};
 
 const BAD_USAGE: u8 = 2;
@@ -41,18 +41,22 @@ pub fn main() -> ExitCode {
             terminal::print_raw(&script).map(|()| ExitCode::SUCCESS)
         }
         command => match Setup::load(&cli.watch, &cli.web) {
-            Err(error) => return fail(&error, BAD_USAGE),
+            Err(error) => return fail(&error, BAD_USAGE, cli.log_format),
             Ok(_) if cli.watch.config_check => {
                 terminal::print("The configuration is valid.\n").map(|()| ExitCode::SUCCESS)
             }
             Ok(setup) => run(command.as_ref().unwrap_or(&Command::Serve), setup),
         },
     };
-    done.unwrap_or_else(|error| fail(&error, 1))
+    done.unwrap_or_else(|error| fail(&error, 1, cli.log_format))
 }
 
-fn fail(error: &anyhow::Error, status: u8) -> ExitCode {
-    terminal::complain(&human::printable(&format!("{error:#}")));
+fn fail(error: &anyhow::Error, status: u8, format: LogFormat) -> ExitCode {
+    let message = human::printable(&format!("{error:#}"));
+    match format {
+        LogFormat::Text => terminal::complain(&message),
+        LogFormat::Json => tracing::error!("{message}"),
+    }
     status.into()
 }
 
@@ -89,7 +93,7 @@ async fn print_metrics(setup: Setup) -> anyhow::Result<ExitCode> {
     let mut scheduler = setup.scheduler();
     scheduler.settle(|_, _| {}).await;
     let snapshot = scheduler.snapshot();
-    terminal::print_raw(metrics::render(&snapshot, &snapshot.evaluate(), setup.process).as_bytes())?;
+    terminal::print_raw(&Pages::render(&snapshot, setup.process, None)?.metrics)?;
     Ok(u8::from(snapshot.unread_views().next().is_some()).into())
 }
 

@@ -10,8 +10,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
 use super::setup::Setup;
-use crate::expose::server::{Pages, Server};
-use crate::expose::{Process, metrics, status};
+use crate::expose::Process;
+use crate::expose::pages::Pages;
+use crate::expose::server::Server;
 use crate::schedule::Scheduler;
 use crate::{VERSION, human};
 
@@ -36,7 +37,7 @@ pub async fn run(mut setup: Setup) -> anyhow::Result<ExitCode> {
         tracing::info!("this is the demo: every figure is synthetic, and nothing is billed");
         scheduler.settle(|_, _| {}).await;
     }
-    let mut rendered = publish(&mut scheduler, &server, setup.process).await;
+    let mut rendered = publish(&mut scheduler, &server, setup.process, true).await;
     for listener in listeners {
         let scheme = if server.web.load().tls.is_some() { "https" } else { "http" };
         tracing::info!(version = VERSION, "listening on {scheme}://{}", listener.local_addr()?);
@@ -58,7 +59,7 @@ pub async fn run(mut setup: Setup) -> anyhow::Result<ExitCode> {
             },
         }
         if rendered.is_stale(has_news) {
-            rendered = publish(&mut scheduler, &server, setup.process).await;
+            rendered = publish(&mut scheduler, &server, setup.process, has_news).await;
             has_news = false;
         }
     }
@@ -92,20 +93,13 @@ impl Rendered {
     }
 }
 
-async fn publish(scheduler: &mut Scheduler, server: &Server, process: Process) -> Rendered {
+async fn publish(scheduler: &mut Scheduler, server: &Server, process: Process, has_news: bool) -> Rendered {
     let (started, snapshot) = (Instant::now(), scheduler.snapshot());
-    let rendering = tokio::task::spawn_blocking(move || {
-        let readings = snapshot.evaluate();
-        let pages = Pages::new(
-            metrics::render(&snapshot, &readings, process),
-            status::render(&snapshot, &readings, process),
-        );
-        pages.map(|pages| (pages, readings.urgent))
-    });
-    match rendering.await {
-        Ok(Ok((pages, urgent))) => {
+    let unpolled = server.pages.load_full().filter(|_| !has_news);
+    match tokio::task::spawn_blocking(move || Pages::render(&snapshot, process, unpolled.as_deref())).await {
+        Ok(Ok(pages)) => {
+            scheduler.set_urgent(pages.readings.urgent.clone());
             server.pages.store(Some(Arc::new(pages)));
-            scheduler.set_urgent(urgent);
         }
         // A failing scrape alerts, where a frozen page would not.
         _ => {

@@ -12,12 +12,17 @@ use crate::schedule::{Snapshot, SourceState};
 use crate::source::ingest::IngestSums;
 use crate::source::{SourceId, SourceKind};
 
-pub fn render(snapshot: &Snapshot, readings: &Readings, process: Process) -> String {
+pub fn readings(readings: &Readings, policy: &Policy) -> String {
     let mut page = Page::default();
     quotas(&mut page, readings);
-    entries(&mut page, &snapshot.config.policy);
+    entries(&mut page, policy);
     jobs(&mut page, readings);
     ingestion(&mut page, readings);
+    page.text
+}
+
+pub fn health(snapshot: &Snapshot, process: Process) -> String {
+    let mut page = Page::default();
     sources(&mut page, snapshot);
     exporter(&mut page, snapshot, process);
     page.text

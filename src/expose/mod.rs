@@ -2,9 +2,10 @@
 
 mod access;
 mod families;
-pub mod metrics;
+mod metrics;
+pub mod pages;
 pub mod server;
-pub mod status;
+mod status;
 pub mod summary;
 
 /// What the pages say of the process itself.

@@ -4,15 +4,12 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::io::Write;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use bytes::Bytes;
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
@@ -27,6 +24,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::access::Passwords;
+use super::pages::Pages;
 use crate::config::web::WebConfig;
 
 /// For the TLS handshake, for a request's head, and for an idle connection.
@@ -42,24 +40,6 @@ const HTML_TYPE: &str = "text/html; charset=utf-8";
 const TEXT_TYPE: &str = "text/plain; charset=utf-8";
 const HTML_POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
-
-pub struct Pages {
-    metrics: Bytes,
-    metrics_gzip: Bytes,
-    status: Bytes,
-}
-
-impl Pages {
-    pub fn new(metrics: String, status: String) -> std::io::Result<Self> {
-        let mut gzip = GzEncoder::new(Vec::new(), Compression::new(6));
-        gzip.write_all(metrics.as_bytes())?;
-        Ok(Self {
-            metrics_gzip: gzip.finish()?.into(),
-            metrics: metrics.into_boxed_str().into_boxed_bytes().into(),
-            status: status.into(),
-        })
-    }
-}
 
 pub struct Server {
     pub pages: ArcSwapOption<Pages>,

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use tokio::task::{JoinError, JoinSet};
 
-pub use self::snapshot::Snapshot;
+pub use self::snapshot::{Ageing, Snapshot};
 pub use self::state::SourceState;
 
 use self::budget::{Demand, Plan};

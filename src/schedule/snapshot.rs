@@ -19,11 +19,32 @@ pub struct Snapshot {
     pub planned_daily_bytes: f64,
 }
 
+/// All that time alone can change in what a source contributes to the readings.
+#[derive(PartialEq)]
+pub struct Ageing {
+    live: bool,
+    recent: i64,
+    failures: usize,
+    recent_failures: usize,
+}
+
 impl Snapshot {
+    fn observed(&self) -> impl Iterator<Item = Observed<'_>> {
+        self.sources.iter().map(|(id, state)| state.observed(id, &self.config.poll, self.now))
+    }
+
     pub fn evaluate(&self) -> Readings {
-        let observe = |(id, state)| SourceState::observed(state, id, &self.config.poll, self.now);
-        let sources: Vec<Observed<'_>> = self.sources.iter().map(observe).collect();
-        quota::evaluate(&sources, &self.config.policy)
+        quota::evaluate(&self.observed().collect::<Vec<_>>(), &self.config.policy)
+    }
+
+    pub fn ageing(&self) -> Vec<Ageing> {
+        let ageing = |Observed { live, recent, failures, .. }: Observed<'_>| Ageing {
+            live,
+            recent,
+            failures: failures.len(),
+            recent_failures: failures.iter().filter(|(age, _)| *age <= recent).count(),
+        };
+        self.observed().map(ageing).collect()
     }
 
     pub fn unread_views(&self) -> impl Iterator<Item = (&SourceId, &SourceState)> {

@@ -40,7 +40,7 @@ impl Key for IngestKey {
     }
 
     fn decode(row: &Row<'_>, _: Labeller) -> Result<(Self, Point<IngestSums>), BadCell> {
-        let project = row.required(Row::name, "project_id")?;
+        let project = row.required(Row::name, "owner")?;
         let dataset = row.name("dataset_id")?.filter(|dataset| !dataset.starts_with('_'));
         let undecorated = row.text("table_id")?.and_then(|table| table.split('$').next());
         let table = dataset

@@ -1,6 +1,6 @@
 -- Requests by table and outcome, from either ingestion view: by the minute, or by five if older.
 SELECT
-  project_id,
+  {project} AS owner,
   dataset_id,
   table_id,
   error_code,

@@ -69,7 +69,7 @@ impl Key for JobKey {
     const SQL: &str = include_str!("jobs.sql");
 
     fn decode(row: &Row<'_>, label: Labeller) -> Result<(Self, Point<JobSums>), BadCell> {
-        let project = row.required(Row::name, "project_id")?;
+        let project = row.required(Row::name, "owner")?;
         let destination = match (row.name("destination_dataset")?, row.name("destination_name")?) {
             _ if row.flag("is_hidden")? => Destination::Hidden,
             (Some(dataset), Some(table)) => {

@@ -2,7 +2,7 @@
 -- It names no wide column: query text, job ids and labels would multiply the bytes billed.
 WITH seen AS (
   SELECT
-    project_id,
+    {project} AS owner,
     user_email,
     job_type,
     statement_type,
@@ -31,7 +31,7 @@ WITH seen AS (
     AND (state = 'DONE' OR continuous IS NOT TRUE)
 )
 SELECT
-  project_id,
+  owner,
   user_email,
   job_type,
   statement_type,

@@ -37,7 +37,7 @@ impl Key for TimelineKey {
                 shuffle_ratio: row.amount("peak_shuffle")?,
             },
         };
-        Ok((Self { project: row.required(Row::name, "project_id")? }, point))
+        Ok((Self { project: row.required(Row::name, "owner")? }, point))
     }
 
     fn project(&self) -> &Name {

@@ -1,7 +1,7 @@
 -- Queues, slots and shuffle by second, then each minute's peak or sum.
 WITH by_second AS (
   SELECT
-    project_id,
+    {project} AS owner,
     UNIX_SECONDS(period_start) AS unix_second,
     MIN(UNIX_SECONDS(job_creation_time)) AS created,
     COUNTIF(state = 'PENDING') AS pending,
@@ -21,7 +21,7 @@ WITH by_second AS (
   GROUP BY 1, 2
 )
 SELECT
-  project_id,
+  owner,
   unix_second - MOD(unix_second, 60) AS bucket,
   MIN(created) AS first_created,
   MAX(pending) AS peak_pending,

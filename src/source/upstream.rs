@@ -16,7 +16,7 @@ use crate::google::monitoring::{SeriesQuery, TimeSeries};
 use crate::google::query::{DryRun, Parameter, Query};
 use crate::google::row::BadCell;
 use crate::google::{Failure, Google};
-use crate::name::{Location, ProjectId, TableId};
+use crate::name::{Location, ProjectId, Scope, TableId};
 
 /// What a poll used up. It is shared, so that it outlives a poll that fails or is dropped.
 #[derive(Default)]
@@ -60,6 +60,11 @@ impl<'a> Scan<'a> {
             self.source.kind.view().unwrap_or_default(),
             self.source.scope.as_str().to_uppercase(),
         );
+        // A project's own view need not be billed for a column whose value is known.
+        let project = match self.source.scope {
+            Scope::Project => format!("'{}'", self.source.project),
+            Scope::Folder | Scope::Organization => "project_id".into(),
+        };
         let mut parameters = vec![
             ("since", Parameter::Timestamp(self.range.since)),
             ("created_since", Parameter::Timestamp(self.range.created_since)),
@@ -70,7 +75,7 @@ impl<'a> Scan<'a> {
         Query {
             billing_project: self.billing_project,
             location: self.location,
-            sql: K::SQL.replace("{view}", &view),
+            sql: K::SQL.replace("{view}", &view).replace("{project}", &project),
             parameters,
             source_label: self.source.kind.as_str(),
         }
