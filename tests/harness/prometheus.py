@@ -20,12 +20,12 @@ def free_address() -> str:
 
 
 @contextlib.contextmanager
-def running(command: list, ready_url: str, log: pathlib.Path) -> Iterator[None]:
+def running(command: list, ready_url: str, log: pathlib.Path) -> Iterator[subprocess.Popen]:
     with log.open("wb") as file:
         process = subprocess.Popen(command, stdout=file, stderr=file)
     try:
         eventually(lambda: LOOPBACK.open(ready_url, timeout=5).status == 200)
-        yield
+        yield process
     finally:
         process.kill()
         process.wait()
