@@ -55,7 +55,7 @@ groups:
           runbook_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/runbook.md#bigqueryquotaexhausted
           quota_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/quotas.md#{{ $labels.quota }}
 
-      # Hard to start and slow to stop. It reads ALERTS because Google's Managed Prometheus has no
+      # Hard to start and slow to stop. It reads ALERTS because not every rule evaluator has
       # keep_firing_for. `for` must outlast the 7m in which one step of usage looks like a climb.
       - alert: BigQueryQuotaRunningOut
         expr: |
