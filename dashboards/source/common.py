@@ -21,7 +21,6 @@ from grafana import (
 )
 from promql import DAY, RECENT, SUBJECT, Quotas
 
-ROWS = 50
 STATUS = {
     q.OK: ("OK", "transparent"),
     q.HIGH: ("High", YELLOW),
@@ -40,7 +39,7 @@ WHO = "{{project}} {{subject}} {{bq_location}}"
 
 _REMEDY = {"title": "Cause and remedy", "url": f"{DOCS}/quotas.md#${{__data.fields.quota}}", "targetBlank": True}
 _DETAIL = link("This project in detail", "${__data.fields.board}", "var-project=${__data.fields.Project}")
-QUOTA = Column("Quota", "title", style={"links": [_REMEDY], "custom.minWidth": 360})
+QUOTA = Column("Quota", "title", width=350, style={"links": [_REMEDY]})
 PROJECT = Column("Project", "project", width=135)
 LOCATION = Column("Location", "bq_location", width=105)
 TABLE = Column("Table", "subject")
@@ -55,17 +54,17 @@ def _rows(expr: str) -> str:
 
 def _where(subject: str, drill: bool) -> list[Column]:
     project = Column("Project", "project", width=135, style={"links": [_DETAIL]}) if drill else PROJECT
-    return [QUOTA, project, *([Column(subject, "subject", style={"custom.minWidth": 140})] if subject else [])]
+    return [QUOTA, project, Column(subject, "subject", style={"custom.minWidth": 140})]
 
 
-def monitoring(sources: str = q.VIEWS) -> Json:
+def required_sources(sources: str = q.VIEWS) -> Json:
     return stat(
-        "Monitoring",
+        "Required sources",
         "Sources behind this board that no replica can read. While any is unread, figures are old or missing and "
         "an empty panel proves nothing. The Exporter board has the reason.",
         f"sum(1 - {q.health(sources)})",
         None,
-        unit="suffix: unread",
+        unit="suffix:unread",
         steps=[(None, BLIND)],
         says={0: ("All read", GREEN), q.UNKNOWN: ("Blind", BLIND)},
         board="exporter",
@@ -79,30 +78,33 @@ def optional_sources() -> Json:
         "and table sizes, Write API connections and API rates are missing.",
         "sum(1 - " + q.health('required="false"') + ")",
         q.all_read(q.VIEWS),
-        unit="suffix: unread",
+        unit="suffix:unread",
         says={0: ("All read", GREEN), q.NONE: ("Off", GREY)},
         board="exporter",
     )
 
 
 def next_limit(quotas: Quotas) -> Json:
+    # Usage can be a lower bound, so a refusal overrules the forecast.
+    daily = quotas.only('class="daily"')
     return stat(
         "Next limit in",
-        "Time until the first daily quota is spent at its recent rate. None if that is over 24 hours away.",
-        f"min({quotas.time_left})",
+        "Time until the first daily quota is spent at its recent rate.",
+        f"min(0 * {daily.refusing} or {quotas.time_left})",
         quotas.read,
         unit="s",
         decimals=0,
         steps=TIME_LEFT,
-        says={0: ("Reached", "dark-red")},
+        says={0: ("Reached", "dark-red"), q.NONE: ("Over a day", GREEN)},
     )
 
 
 def exhausted(quotas: Quotas) -> Json:
     return stat(
         "Limits exhausted",
-        "Daily, size and queue limits that refused a job in the last 15 minutes, one for each table, user or project.",
-        f"count({quotas.only(q.HARD).refusing})",
+        "Daily, size and queue limits that refused a job in the last 15 minutes, and ingestion limits that refused "
+        "over 5% of requests. Each table, user or project counts once.",
+        f"count({quotas.exhausted})",
         quotas.read,
         steps=[(None, "dark-red")],
     )
@@ -113,7 +115,7 @@ def throttling(quotas: Quotas) -> Json:
     return stat(
         "Limits throttling",
         "Rate, throughput and soft limits that refused something in the last 15 minutes. A retry usually succeeds.",
-        f"count({throttled.refusing})",
+        f"count({throttled.refusing} unless {quotas.exhausted})",
         quotas.read,
         steps=[(None, BLUE)],
     )
@@ -141,9 +143,10 @@ def standings(
     read: str = "",
 ) -> Json:
     """Usage against the limit, worst first. Without `status` it is for limits that have no threshold."""
-    rows = f"topk({ROWS}, {quotas.status if status else quotas.ratio} > 0)"
-    # Much cheaper than working out the status again. The table drops what is not among its rows.
-    shown = f"(topk({ROWS}, {quotas.ratio} > 0) or {quotas.high} or {quotas.refusing})" if status else rows
+    rows = shown = q.highest(f"({quotas.ratio} > 0)")
+    if status:
+        shown = f"({shown} or {quotas.high} or {quotas.refusing})"
+        rows = f"({quotas.status} > 0 and {shown})"
     columns = [Column("Status", expr=_rows(rows), width=105, style=badge(STATUS))] if status else []
     if daily:
         style = {
@@ -160,17 +163,17 @@ def standings(
         Column("Of limit", expr=ratio, width=150, style=bar("blue" if status else "gray")),
         Column("Used", expr=f"round({usage})", width=75),
         Column("Limit", expr=f"round({limit})", width=75),
-        Column("Unit", "unit", width=95),
+        Column("Unit", "unit", width=90),
     ]
     if daily:
         consumers = quotas.get("consumer_usage", by=f"{SUBJECT}, consumer")
         heaviest = q.shorten(f"topk by ({SUBJECT}) (1, {consumers}) and on ({SUBJECT}) {shown}", "consumer")
         columns += [
-            Column("Mostly by", "consumer", style={"custom.minWidth": 175}),
+            Column("Mostly by", "consumer", width=180),
             Column(
                 "Share",
                 expr=f"{heaviest} / on ({SUBJECT}) group_left () {quotas.get('usage')}",
-                width=62,
+                width=60,
                 style={"unit": "percentunit", "decimals": 0},
             ),
         ]
@@ -189,9 +192,9 @@ def refused(quotas: Quotas, *, subject: str = "Table or user", drill: bool = Fal
     ]
     return table(
         "What was refused",
-        "Jobs and requests that a limit refused. Exhausted: a daily, size or queue limit, which a quick retry does "
-        "not get past. Throttled: a rate, which it usually does. Single jobs: one job was too large. Ended: nothing "
-        "in the last 15 minutes.",
+        "Jobs and requests that a limit refused. Exhausted: a daily, size or queue limit, or over 5% of ingestion. "
+        "Throttled: a rate, which a retry usually gets past. Single jobs: one job was too large. Ended: nothing in "
+        "the last 15 minutes.",
         columns,
         quotas.read,
         hidden=["quota", "board"],
@@ -221,6 +224,8 @@ def ratios(
 
 def against_limit(title: str, description: str, quotas: Quotas, *, unit: str = COUNT, soft: bool = False) -> Json:
     """One quota in its own unit."""
-    limit = (f"min({quotas.limit})", "Soft limit" if soft else "Limit")
+    # Grafana would put the ticks of a seconds axis at 1.39 and 2.08 hours.
+    scale, unit = (" / 3600", "suffix:h") if unit == "s" else ("", unit)
+    limit = (f"min({quotas.limit}){scale}", "Soft limit" if soft else "Limit")
     description += " Where limits differ, the line is the lowest."
-    return graph(title, description, [(q.named(quotas.top("usage", 8)), WHO), limit], quotas.read, unit=unit)
+    return graph(title, description, [(q.named(quotas.top("usage", 8)) + scale, WHO), limit], quotas.read, unit=unit)

@@ -141,16 +141,19 @@ def board() -> Json:
     )
     age = graph(
         "Age of the figures",
-        "Time since the last good poll, for each view's stalest project. A sawtooth is healthy; a ramp is an outage.",
-        [(f"max by (source) ({_age(VIEWS)})", "{{source}}")],
+        "Time since the last good poll of the stalest view. A sawtooth is healthy; a ramp is an outage.",
+        [(f"max({_age(VIEWS)}) / 60", "Stalest view")],
         None,
-        unit="s",
+        unit="suffix:min",
+        soft_max=30,
     )
     unread = graph(
         "Unread sources",
         "Projects and locations in which no replica could read the source.",
         [(f"sum by (source) (1 - {q.health('')}) > 0", "{{source}}")],
         q.all_read(""),
+        soft_max=5,
+        shade=BLIND,
         stacked=True,
     )
     planned = graph(
@@ -168,7 +171,7 @@ def board() -> Json:
         unit="bytes",
         stacked=True,
     )
-    stats = [(4, common.monitoring()), (4, common.optional_sources()), (4, cost)]
+    stats = [(4, common.required_sources()), (4, common.optional_sources()), (4, cost)]
     return dashboard(
         "exporter",
         "Exporter",

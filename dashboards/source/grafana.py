@@ -105,6 +105,7 @@ def graph(
     soft_max: float | None = None,
     stacked: bool = False,
     logarithmic: bool = False,
+    shade: str = "",
 ) -> Json:
     """`lines` are expressions and legends. Where the first has no series and `read` has, a line named None is 0."""
     targets = [{"expr": expr, "legendFormat": legend, "range": True} for expr, legend in lines]
@@ -131,15 +132,17 @@ def graph(
         "unit": unit,
         "min": 0,
         "noValue": NOT_READ,
-        "color": {"mode": "palette-classic"},
+        "color": {"mode": "shades", "fixedColor": shade} if shade else {"mode": "palette-classic"},
         "thresholds": thresholds([(None, "transparent"), *marks]),
         "custom": custom,
     }
     dashed = {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}, "custom.lineWidth": 1}
     overrides = [
-        override("/^None\\b/", {"color": {"mode": "fixed", "fixedColor": GREY}, "displayName": "None"}, "byRegexp"),
+        override(
+            "/^None( in)?[ :→]*$/", {"color": {"mode": "fixed", "fixedColor": GREY}, "displayName": "None"}, "byRegexp"
+        ),
         override("/^(Limit|Budget)$/", {"color": {"mode": "fixed", "fixedColor": "red"}, **dashed}, "byRegexp"),
-        override("Soft limit", {"color": {"mode": "fixed", "fixedColor": GREY}, **dashed}),
+        override("Soft limit", {"color": {"mode": "fixed", "fixedColor": "gray"}, **dashed}),
     ]
     legend_options = {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []}
     options = {"legend": legend_options, "tooltip": {"mode": "multi", "sort": "desc"}}
@@ -186,13 +189,11 @@ def table(
     columns: Sequence[Column],
     read: str | None,
     *,
-    sort: str = "",
     hidden: Sequence[str] = (),
 ) -> Json:
-    """The first expression decides the rows. With none, one row says None if `read` has a result, else Unknown."""
+    """The first expression picks and sorts the rows. With none, one says None if `read` has a result, else Unknown."""
     valued = [column for column in columns if column.expr]
-    rows = next((column for column in valued if column.heading == sort), valued[0])
-    valued = [rows, *(column for column in valued if column is not rows)]
+    rows = valued[0]
     targets = [{"expr": column.expr, "format": "table", "instant": True, "range": False} for column in valued]
     label = next(column.label for column in columns if column.label)
     empty = [relabel(f"NaN * {read}", label, "None")] if read else []

@@ -11,6 +11,7 @@ WRITE_API = Quotas('quota="write_api_throughput"', 'source="write_api"')
 BOTH = Quotas('quota=~"streaming_bytes_per_project|write_api_throughput"', SOURCES)
 REQUESTS, BYTES, ROWS = (f"bigquery_ingest_{name}" for name in ("requests", "bytes", "rows"))
 QUOTA_CODES = "QUOTA_EXCEEDED|RATE_LIMIT_EXCEEDED|RESOURCE_EXHAUSTED"
+GOOGLE_FAULTS = "CONNECTION_ERROR|INTERNAL_ERROR|INTERNAL|UNAVAILABLE|DEADLINE_EXCEEDED|ABORTED|DATA_LOSS|UNKNOWN"
 TABLE = "project, bq_location, dataset, table, api"
 FAILED, SUCCEEDED = 'code!="OK"', 'code="OK"'
 
@@ -87,7 +88,7 @@ def _projects() -> Json:
             common.QUOTA,
             common.PROJECT,
             common.LOCATION,
-            Column("Sustained", expr=f"{BOTH.get('sustained_ratio')} and {busy}", width=180, style=bar()),
+            Column("Sustained", expr=f"{BOTH.get('sustained_ratio')} and {busy}", style=bar()),
             Column("Peak minute", expr=f"{BOTH.get('usage')} and {busy}", width=115, style=rate),
             Column("Limit", expr=f"{sourced} or on ({q.SUBJECT}) {BOTH.limit} and {busy}", width=100, style=rate),
             Column("Limit from", "source", width=100),
@@ -129,7 +130,7 @@ def board() -> Json:
         stacked=True,
     )
     accepted = q.summed(TABLE, BYTES, RECENT, SUCCEEDED)
-    top = f"topk({common.ROWS}, {accepted})"
+    top = q.highest(accepted)
     busiest = table(
         "Busiest tables",
         "What was accepted in the last 15 minutes, and in 24 hours.",
@@ -172,11 +173,19 @@ def board() -> Json:
             (
                 3,
                 [
-                    (4, common.monitoring(SOURCES)),
+                    (4, common.required_sources(SOURCES)),
                     (6, _verdict("Streaming inserts", STREAMING)),
                     (6, _verdict("Storage Write API", WRITE_API)),
-                    (4, _failing("Refused for quota", "Requests refused for quota.", f'code=~"{QUOTA_CODES}"', 0.05)),
-                    (4, _failing("Google's faults", "Requests that Google failed.", f'code=~"{q.GOOGLE_FAULTS}"', 0.1)),
+                    (
+                        4,
+                        _failing(
+                            "Refused for quota",
+                            "Requests refused for quota.",
+                            f'code=~"{QUOTA_CODES}"',
+                            q.INGEST_REFUSED,
+                        ),
+                    ),
+                    (4, _failing("Google's faults", "Requests that Google failed.", f'code=~"{GOOGLE_FAULTS}"', 0.1)),
                 ],
             ),
             (5, [(24, _projects())]),

@@ -6,7 +6,7 @@ from grafana import Json, dashboard, graph, variable
 from promql import Quotas
 from queries import google_faults
 
-ALL = Quotas('quota=~"$quota"')
+ALL = Quotas('quota=~"$quota"', has_ingestion=True)
 
 
 def board() -> Json:
@@ -18,7 +18,7 @@ def board() -> Json:
     closest = common.standings(
         "Closest to a limit",
         "Worst first. High: past the warning threshold. Running out: also under an hour from the limit, or past the "
-        "critical threshold. Exhausted: jobs failed on it in the last 15 minutes. A quota links to its remedy, a "
+        "critical threshold. Exhausted: it refused work in the last 15 minutes. A quota links to its remedy, a "
         "project to its details.",
         warned,
         drill=True,
@@ -56,7 +56,7 @@ def board() -> Json:
             (
                 3,
                 [
-                    (4, common.monitoring()),
+                    (4, common.required_sources()),
                     (4, common.exhausted(ALL)),
                     (4, common.next_limit(ALL)),
                     (3, common.past_warning(ALL, read)),

@@ -1,6 +1,6 @@
 """The PromQL that the boards share. Replicas are collapsed before anything is summed or counted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 SUBJECT = "quota, project, bq_location, dataset, table, user, method"
 SOURCE = "source, project, scope, bq_location"
@@ -13,9 +13,8 @@ VIEWS = 'required="true"'
 
 # Quotas that refuse everything until someone acts or time passes.
 HARD = 'class=~"daily|size|queue"'
-GOOGLE_FAULTS = (
-    "backendError|internalError|jobBackendError|jobInternalError|UNAVAILABLE|CONNECTION_ERROR|INTERNAL_ERROR|INTERNAL"
-)
+# The share of refused requests at which ingestion is no longer just throttled, as in the alerts.
+INGEST_REFUSED = 0.05
 
 # What a stat says in place of a number.
 NONE, UNKNOWN = -1, -2
@@ -54,10 +53,8 @@ def shorten(expr: str, label: str) -> str:
 
 def named(expr: str) -> str:
     """Adds `subject`: dataset.table, or the user and method."""
-    joined = join(shorten(expr, "user"), "subject", ".", "dataset", "table")
-    return relabel(
-        join(joined, "subject", " ", "subject", "user", "method"), "subject", "$1", "subject", "[. ]*(.*?) *"
-    )
+    joined = join(join(expr, "subject", ".", "dataset", "table"), "subject", " ", "subject", "user", "method")
+    return shorten(relabel(joined, "subject", "$1", "subject", "[. ]*(.*?) *"), "subject")
 
 
 def info(*matchers: str) -> str:
@@ -99,7 +96,12 @@ def health(sources: str) -> str:
     ups = [
         unfiltered("bigquery_exporter_source_up", place, LOCATION, sources) for place in (PROJECT, 'scope!="project"')
     ]
-    return f"max by ({SOURCE}) ({' or '.join([*ups, *(f'0 * last_over_time({up}[1h])' for up in ups)])})"
+    last, interval = (
+        unfiltered(f"bigquery_exporter_source_{name}")
+        for name in ("last_success_timestamp_seconds", "interval_seconds")
+    )
+    fresh = f"({' or '.join(ups)}) * (time() - {last} < bool 2 * {interval} + 900)"
+    return f"max by ({SOURCE}) ({' or '.join([fresh, *(f'0 * last_over_time({up}[1h])' for up in ups)])})"
 
 
 def all_read(sources: str) -> str:
@@ -107,8 +109,9 @@ def all_read(sources: str) -> str:
     return f"(min({health(sources)}) == 1)"
 
 
-def share(part: str, whole: str) -> str:
-    return f"sum({part}) / sum({whole}) > 0"
+def highest(expr: str, count: int = 50) -> str:
+    """Like topk, but keeps ties, which two queries of one table could otherwise break differently."""
+    return f"({expr} >= scalar(min(topk({count}, {expr}))))"
 
 
 @dataclass(frozen=True)
@@ -119,9 +122,10 @@ class Quotas:
     sources: str = VIEWS
     # Matchers on bigquery_quota_info.
     kind: str = ""
+    has_ingestion: bool = False
 
     def only(self, kind: str) -> "Quotas":
-        return Quotas(self.matchers, self.sources, ", ".join(filter(None, [self.kind, kind])))
+        return replace(self, kind=", ".join(filter(None, [self.kind, kind])))
 
     def _of_kind(self, expr: str) -> str:
         return f"({expr} and on (quota) {info(self.kind)})" if self.kind else expr
@@ -161,6 +165,16 @@ class Quotas:
         return f"({self.get('errors', RECENT)} > 0)"
 
     @property
+    def exhausted(self) -> str:
+        hard = self.only(HARD).refusing
+        if not self.has_ingestion:
+            return hard
+        requests = summed("project, bq_location, api", "bigquery_ingest_requests", RECENT)
+        for api, quota in [("streaming", "streaming_bytes_per_project"), ("write_api", "write_api_throughput")]:
+            requests = relabel(requests, "quota", quota, "api", api)
+        return f"({hard} or sum by ({SUBJECT}) ({self.errors()}) / ignoring (api) {requests} > {INGEST_REFUSED})"
+
+    @property
     def high(self) -> str:
         return f"({self.ratio} >= on (quota) group_left () {threshold('warning')})"
 
@@ -170,7 +184,7 @@ class Quotas:
         critical = f"{level} >= on (quota) group_left () {threshold('critical')}"
         running_out = f"({self.high} and {self.time_left} < 3600 or {critical})"
         levels = [
-            (self.only(HARD).refusing, EXHAUSTED),
+            (self.exhausted, EXHAUSTED),
             (running_out, RUNNING_OUT),
             (self.high, HIGH),
             (self.ratio, OK),
@@ -181,10 +195,10 @@ class Quotas:
     @property
     def impact(self) -> str:
         levels = [
-            (self.only(HARD), BLOCKED),
-            (self.only('class="per_job"'), ONE_JOB),
-            (self, THROTTLED),
+            (f"{self.errors()} > 0 and on ({SUBJECT}) {self.exhausted}", BLOCKED),
+            (self.only('class="per_job"').errors() + " > 0", ONE_JOB),
+            (f"{self.errors()} > 0", THROTTLED),
         ]
-        recent = " or ".join(f"0 * ({quotas.errors()} > 0) + {value}" for quotas, value in levels)
+        recent = " or ".join(f"0 * ({expr}) + {value}" for expr, value in levels)
         day = self.errors(DAY)
         return f"(({recent} or 0 * {day} + {ENDED}) + {day} / ({day} + 1))"

@@ -8,12 +8,13 @@ from promql import DAY, RECENT, Quotas
 JOBS, TIMELINE = 'source="jobs"', 'source="jobs_timeline"'
 SOURCES = 'source=~"jobs|jobs_timeline"'
 FAILED, FINISHED = "bigquery_failed_jobs", "bigquery_finished_jobs"
+GOOGLE_FAULTS = "backendError|internalError|jobBackendError|jobInternalError"
 PLACE = "project, bq_location"
 BYTES = Quotas('quota="query_usage_per_day"', JOBS)
 
 
 def google_faults() -> Json:
-    faults = q.summed(PLACE, FAILED, RECENT, f'reason=~"{q.GOOGLE_FAULTS}"')
+    faults = q.summed(PLACE, FAILED, RECENT, f'reason=~"{GOOGLE_FAULTS}"')
     return stat(
         "Google's faults",
         "Jobs that failed on Google's side in the last 15 minutes, as a share of all, in the worst project and "
@@ -28,7 +29,9 @@ def google_faults() -> Json:
 
 def _today(title: str, description: str, factor: str, unit: str) -> Json:
     # A sum that lacks a project would pass for the whole.
-    return stat(title, description, f"sum({BYTES.get('usage')}){factor} and on () {BYTES.read}", None, unit=unit)
+    return stat(
+        title, description, f"sum({BYTES.get('usage')}){factor} and on () {BYTES.read}", None, unit=unit, decimals=2
+    )
 
 
 def _failures() -> list[tuple[int, Json]]:
@@ -66,7 +69,7 @@ def _failures() -> list[tuple[int, Json]]:
 def board() -> Json:
     every = Quotas('quota!~"(streaming|write_api)_.*"', SOURCES, 'scope!~"table|dataset"')
     stats = [
-        (4, common.monitoring(SOURCES)),
+        (4, common.required_sources(SOURCES)),
         (4, common.exhausted(every)),
         (4, common.next_limit(every)),
         (3, common.past_warning(every)),
@@ -97,7 +100,12 @@ def board() -> Json:
         "Query bytes today, by principal",
         "The heaviest three principals of each project, 8 in all. People are summed unless series.principals "
         "names them.",
-        [(q.shorten(BYTES.top("consumer_usage", 8, by="project, consumer"), "consumer"), "{{consumer}} {{project}}")],
+        [
+            (
+                q.shorten(BYTES.top("consumer_usage", 8, by="project, consumer"), "consumer"),
+                "{{consumer}} in {{project}}",
+            )
+        ],
         BYTES.read,
         unit="bytes",
     )
@@ -148,7 +156,7 @@ def board() -> Json:
         [
             (3, stats),
             (8, [(24, closest)]),
-            (8, [(8, by_project), (8, by_user), (8, queues)]),
+            (8, [(6, by_project), (8, by_user), (10, queues)]),
             "Failures",
             (5, [(24, common.refused(every, subject="User"))]),
             (8, _failures()),

@@ -19,9 +19,7 @@ def board() -> Json:
     every = Quotas(f'quota!~"streaming_.*", {TABLE}', JOBS, 'scope=~"table|dataset"')
     daily = _quotas(MODIFICATIONS)
     by_writer = f"{SUBJECT}, consumer"
-    writers = (
-        f"topk({common.ROWS}, {daily.get('consumer_usage', by=by_writer)} / on ({SUBJECT}) group_left () {daily.limit})"
-    )
+    writers = q.highest(f"({daily.get('consumer_usage', by=by_writer)} / on ({SUBJECT}) group_left () {daily.limit})")
     omitted = stat(
         "Tables not shown",
         "Written tables that series.top leaves out of the daily modifications. The highest, and all that are past "
@@ -29,11 +27,11 @@ def board() -> Json:
         q.summed("", "bigquery_quota_omitted_series", MODIFICATIONS) + " > 0",
         daily.read,
     )
-    modifications = common.standings(
-        "Modifications in 24 hours",
-        "Loads, copies and queries that append to or overwrite a table; for a partitioned table, the partitions "
-        "that they touch. DML and streaming do not count.",
-        daily,
+    closest = common.standings(
+        "Closest to a limit",
+        "Modifications are loads, copies and queries that append to or overwrite a table in 24 hours; for a "
+        "partitioned table, the partitions that they touch. DML and streaming do not count, but DML can queue.",
+        every.only('class!="rate"'),
         subject="Table",
     )
     climb = common.ratios(
@@ -89,7 +87,7 @@ def board() -> Json:
         daily=False,
     )
     stats = [
-        common.monitoring(JOBS),
+        common.required_sources(JOBS),
         common.exhausted(every),
         common.next_limit(every),
         common.past_warning(every),
@@ -102,7 +100,7 @@ def board() -> Json:
         "Limits on one table: daily modifications and who makes them, DML queues, update rates and size.",
         [
             (3, [(4, panel) for panel in stats]),
-            (8, [(24, modifications)]),
+            (8, [(24, closest)]),
             (8, [(12, climb), (12, who_climbs)]),
             (6, [(24, common.refused(every, subject="Table"))]),
             "Queues and rates",
