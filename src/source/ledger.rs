@@ -134,3 +134,61 @@ impl<K: Key> Ledger<K> {
 pub fn points_since<S>(points: &[Point<S>], since: i64) -> &[Point<S>] {
     &points[points.partition_point(|point| point.at < since)..]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::timeline::{TimelineKey, TimelineSums};
+    use crate::time::DAY;
+
+    /// So long that nothing leaves the ledger.
+    const PEAK: i64 = 30 * DAY;
+
+    struct Job {
+        created: i64,
+        ended: i64,
+        /// How far its row lags behind it.
+        lag: i64,
+    }
+
+    /// What the SQL of JOBS returns, with each job's count in `pending`.
+    fn read(jobs: &[Job], range: Range, now: i64) -> Batch<TimelineKey> {
+        let rows = jobs.iter().filter(|job| (range.created_since..=now - job.lag).contains(&job.created));
+        let points = rows.map(|job| Point {
+            at: if job.ended + job.lag <= now { floor(job.ended, MINUTE) } else { UNFINISHED },
+            created: job.created,
+            sums: TimelineSums { pending: 1.0, ..TimelineSums::default() },
+        });
+        let points = points.filter(|point| point.at >= range.since).collect();
+        Batch { as_of: now, series: Series::from([(TimelineKey { project: "p".into() }, points)]) }
+    }
+
+    fn content(ledger: &Ledger<TimelineKey>) -> Vec<(i64, i64)> {
+        let mut points: Vec<_> =
+            ledger.series.values().flatten().map(|point| (point.at, point.created)).collect();
+        points.sort_unstable();
+        points
+    }
+
+    #[test]
+    fn warm_polls_equal_a_cold_one_with_late_rows_long_jobs_and_outages() {
+        for seed in 0..100 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let jobs: Vec<Job> = (0..150)
+                .map(|_| {
+                    let created = DAY + random.i64(0..12 * HOUR);
+                    let longest = [10, 10, 10 * MINUTE, 9 * HOUR][random.usize(..4)];
+                    Job { created, ended: created + random.i64(0..longest), lag: random.i64(0..=5 * MINUTE) }
+                })
+                .collect();
+            let cold = |now| Ledger::updated(None, Range::COLD, read(&jobs, Range::COLD, now), PEAK);
+            let mut warm = cold(DAY + random.i64(0..HOUR));
+            for _ in 0..30 {
+                let now = warm.as_of + [0, 1, MINUTE, 5 * MINUTE, 2 * HOUR][random.usize(..5)];
+                let range = warm.next_range();
+                warm = Ledger::updated(Some(&warm), range, read(&jobs, range, now), PEAK);
+                assert_eq!(content(&warm), content(&cold(now)), "seed {seed}");
+            }
+        }
+    }
+}
