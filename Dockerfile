@@ -22,6 +22,8 @@ COPY --from=build /rootfs/ /
 COPY LICENSE /LICENSE
 # Numeric, so that Kubernetes can verify runAsNonRoot.
 USER 65532:65532
+# A container's loopback is out of reach of a published port.
+ENV BIGQUERY_QUOTA_EXPORTER_LISTEN_ADDRESS=:19348
 EXPOSE 19348
 ENTRYPOINT ["/usr/local/bin/bigquery-quota-exporter"]
-CMD ["--config.file=/etc/bigquery-quota-exporter/config.yaml", "--web.listen-address=:19348"]
+CMD ["--config.file=/etc/bigquery-quota-exporter/config.yaml"]

@@ -135,9 +135,9 @@ def test_it_resolves_names_without_the_rest_of_glibc(image, offline):
 
 def test_it_polls_and_serves_as_a_user_other_than_root(image, exporter):
     # The default command, kept to loopback.
-    arguments = [argument.replace("=:19348", "=localhost:0") for argument in image.config["Cmd"]]
-    assert arguments != image.config["Cmd"]
-    command = image.command(*arguments, flags=mounting(exporter))
+    assert "BIGQUERY_QUOTA_EXPORTER_LISTEN_ADDRESS=:19348" in image.config["Env"]
+    exporter.environment["BIGQUERY_QUOTA_EXPORTER_LISTEN_ADDRESS"] = "localhost:0"
+    command = image.command(*image.config["Cmd"], flags=mounting(exporter))
     serving = Serving(command, dict(os.environ), exporter.folder / "log")
     try:
         serving.until(lambda page: page.up("jobs") == 1)
