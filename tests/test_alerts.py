@@ -115,7 +115,12 @@ class Alerting:
 @contextlib.contextmanager
 def alerting(folder: pathlib.Path, ports: list[int]) -> Iterator[Alerting]:
     """The shipped rules and routing, with shorter waits and a webhook for each receiver."""
-    (folder / "rules.yaml").write_text(re.sub(r"(?m)^( +for): \w+$", r"\1: 5s", RULE_FILE.read_text()))
+    rules = yaml.safe_load(RULE_FILE.read_text())
+    for rule in (rule for group in rules["groups"] for rule in group["rules"]):
+        # Prometheus takes seconds to find its targets, which must not look like a vanished exporter.
+        if "for" in rule and rule["labels"].get("cause") != "gone":
+            rule["for"] = "5s"
+    (folder / "rules.yaml").write_text(yaml.safe_dump(rules))
     routing = yaml.safe_load(ROUTING_FILE.read_text())
     routing["route"] |= {"group_wait": "1s", "group_interval": "1s"}
     address = free_address()
