@@ -88,7 +88,7 @@ impl Bench {
         let scheduler = Scheduler::new(config, upstream.clone(), Clock::Frozen(NOW));
         let mut bench = Self { upstream, scheduler };
         bench.pass(1).await;
-        bench.scheduler.set_urgent(bench.scheduler.snapshot().evaluate().urgent);
+        bench.scheduler.set_urgent(&bench.scheduler.snapshot().evaluate().urgent);
         bench.upstream.polls.lock().expect("lock").clear();
         bench
     }

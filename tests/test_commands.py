@@ -141,6 +141,8 @@ def test_check_grants_at_the_scope_of_the_target(exporter, google):
         ("OUT_OF_RANGE: The offset is beyond stream, expected offset 3", "OFFSET_OUT_OF_RANGE"),
         ("INVALID_ARGUMENT: Input schema has more fields than BigQuery schema", "SCHEMA_MISMATCH_EXTRA_FIELDS"),
         ("403 Quota exceeded: Your project exceeded quota for teleports", "quotaExceeded"),
+        ("Database Error in model concurrent_queries: custom quota for QueryUsagePerDay", "query_usage_per_day"),
+        (r"Exceeds \u0027AppendRows throughput\u0027 quota", "write_api_throughput"),
         ("Job failed, reason: blocked", "blocked"),
     ],
 )

@@ -41,8 +41,8 @@ def test_other_failures_count_by_reason_and_their_text_stays_out(exporter, world
 
 
 def test_a_script_fails_once_and_on_its_own_where_no_statement_explains_it(exporter, world):
-    # The statement is in one minute and its script in the next.
-    world.jobs(parent="script", statement="CREATE_TABLE_AS_SELECT", into="acme-etl.d.t", ended="31s", error=RATE)
+    # The script cleans up before it fails in turn.
+    world.jobs(parent="script", statement="CREATE_TABLE_AS_SELECT", into="acme-etl.d.t", ended="10m", error=RATE)
     world.jobs(statement="SCRIPT", ended="29s", error=RATE)
     # This statement's error was caught, so it cannot explain a script that failed hours later.
     world.jobs(parent="other", statement="CREATE_TABLE_AS_SELECT", into="acme-etl.d.t", ended="9h", error=RATE)

@@ -1,6 +1,6 @@
 """The limit in force."""
 
-from harness.exporter import FAST
+from harness.exporter import FAST, eventually
 from harness.wire import Refusal
 
 TIB = 1 << 40
@@ -80,6 +80,29 @@ def test_a_limit_from_the_api_outlasts_the_api(exporter, google):
     serving.until(lambda page: page.up("cloud_quotas") and page.up("jobs"))
     google.fail("quotaInfos", Refusal(403, "accessDenied"))
     assert serving.until(lambda page: not page.up("cloud_quotas")).value("limit", "query_usage_per_day") == TIB
+
+
+def test_a_known_table_keeps_its_kind_and_size_when_a_look_up_is_refused(exporter, world, google):
+    google.tables["acme-etl.d.t"] = {"partitioned": "column", "partitions": 9900}
+    world.loads(3)
+    serving = exporter.serve(poll=FAST)
+    before = serving.until(lambda page: page.usage("partitions_per_table") and page.up("cloud_quotas"))
+    google.fail("/tables/", Refusal(403, "accessDenied"))
+    after = serving.until(lambda page: not page.up("tables"))
+    assert after.select("usage", table="t") == before.select("usage", table="t")
+
+
+def test_a_table_found_missing_is_looked_up_again_once_it_is_written(exporter, world, google):
+    google.tables["acme-etl.d.t"] = {"missing": True}
+    world.jobs(id="first", type="LOAD", into="acme-etl.d.t", state="RUNNING", created="1m")
+    # The errors keep JOBS at the fast interval, while look-ups stay hourly.
+    world.jobs(ended="1m", error={"reason": "quotaExceeded", "message": "Quota exceeded"})
+    serving = exporter.serve(poll=FAST | {"calm_interval": "5m"})
+    eventually(lambda: len(google.billed("jobs")) > 2)
+    assert len(google.received("/tables/")) == 1
+    google.tables["acme-etl.d.t"] = {"partitioned": "column"}
+    world.loads(1, id="first", created="1m", ended="1s")
+    serving.until(lambda page: page.usage("partition_modifications_column_per_day") == 1)
 
 
 def test_no_limit_is_guessed_while_its_answer_is_awaited(exporter, world, google):

@@ -80,6 +80,13 @@ def test_an_oversized_page_is_refused(exporter, google):
     assert "resultTooLarge (a reply of over 32 MiB)" in exporter.run("metrics").stderr
 
 
+def test_a_result_that_cannot_be_read_is_still_metered_and_budgeted(exporter, google):
+    google.fail("/queries/", "html")
+    page = exporter.metrics(1, sources=ONLY_JOBS, poll={"daily_budget": "480MiB"})
+    assert page.value("bigquery_exporter_source_billed_bytes_total") == 20 << 20
+    assert page.value("bigquery_exporter_source_interval_seconds") == 3600
+
+
 def test_a_job_that_hangs_is_cancelled_and_its_source_starts_again(exporter, google):
     google.slow_polls["jobs"] = math.inf
     serving = exporter.serve(poll=FAST | {"timeout": "4s"})

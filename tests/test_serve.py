@@ -5,6 +5,7 @@ import math
 import signal
 import socket
 
+import pytest
 from harness.exporter import FAST, eventually
 from harness.wire import Refusal
 
@@ -92,6 +93,14 @@ def test_an_outage_keeps_the_last_readings_and_is_logged_once(exporter, world, g
     assert page.usage("load_jobs_per_day") == 50
     (warning,) = (line for line in map(json.loads, serving.log().splitlines()) if line["level"] == "WARN")
     assert "Grant roles/bigquery.resourceViewer on acme-etl" in warning["message"]
+
+
+@pytest.mark.parametrize(("hours_of_trickle", "interval"), [(1, 60), (26, 300)])
+def test_a_high_quota_is_polled_faster_only_while_more_comes_than_leaves(exporter, world, hours_of_trickle, interval):
+    world.loads(800, ended="4h..2h")
+    world.loads(20 * hours_of_trickle + 1, ended=f"{hours_of_trickle}h..0s")
+    page = exporter.serve().until(lambda page: page.usage("table_modifications_per_day"))
+    assert page.value("bigquery_exporter_source_interval_seconds", source="jobs") == interval
 
 
 def test_a_small_budget_slows_polling_and_widens_the_recent_window(exporter, world):

@@ -57,6 +57,22 @@ def test_a_refused_project_has_no_series_and_takes_nothing_with_it(exporter, wor
     assert page.usage("load_jobs_per_day") == 3
 
 
+def test_a_sum_that_lacks_a_location_never_reads_zero(exporter, world, google):
+    world.loads(3)
+    google.fail("region-eu", Refusal(403, "accessDenied"))
+    page = exporter.metrics(1, targets={"project": "acme-etl", "locations": "US, EU"})
+    assert (page.usage("load_jobs_per_day"), page.usage("copy_jobs_per_day")) == (3, None)
+    assert page.by("bq_location", "usage", "pending_jobs") == {"US": 0}
+
+
+def test_one_poll_asks_about_the_busiest_tables_and_says_how_many_it_left(exporter, world, google):
+    world.loads(510, into="acme-etl.d.a{i}")
+    world.loads(2, into="acme-etl.d.z")
+    exporter.configure(sources=dict.fromkeys(("jobs_timeline", "streaming", "write_api"), False))
+    assert "The 11 least busy tables were not looked up" in exporter.run("report").stdout
+    assert google.received("/tables/")[0].path[-1] == "z"
+
+
 def test_a_failed_location_keeps_its_share_until_the_day_resets(exporter, world, google):
     for location in ("US", "EU"):
         world.jobs(created="1h", billed=100, location=location)

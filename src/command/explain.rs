@@ -62,8 +62,7 @@ fn recognise(text: &str) -> Option<Topic> {
     {
         return Some(Topic::Reason(reason));
     }
-    // A message pasted from JSON or a log has its line breaks escaped.
-    let words = classify::words(&text.replace("\\n", " "));
+    let words = classify::words(&without_noise(text)?);
     let earliest = |reasons: &'static [Reason]| {
         let found = reasons.iter().flat_map(|reason| reason.says.iter().map(move |phrase| (reason, phrase)));
         found
@@ -93,6 +92,13 @@ fn recognise(text: &str) -> Option<Topic> {
         .or(said.map(|(reason, _)| reason))
         .or_else(|| reasons::all().find(is_plainly_named));
     reason.map(Topic::Reason)
+}
+
+/// Drops the escapes of a message pasted from JSON or a log, and the names of the user's own
+/// models and columns, which may happen to read like a quota.
+fn without_noise(text: &str) -> Option<String> {
+    let noise = regex::Regex::new(r"\\u[0-9a-fA-F]{4}|\\[nrt]|\b[a-z0-9]+(_[a-z0-9]+)+\b").ok()?;
+    Some(noise.replace_all(text, " ").into_owned())
 }
 
 fn describe_quota(out: &mut Document, quota: &Quota) {

@@ -93,6 +93,7 @@ async fn print_metrics(setup: Setup) -> anyhow::Result<ExitCode> {
     let mut scheduler = setup.scheduler();
     scheduler.settle(|_, _| {}).await;
     let snapshot = scheduler.snapshot();
+    snapshot.unasked_tables().inspect(|gap| tracing::warn!("{gap}"));
     terminal::print_raw(&Pages::render(&snapshot, setup.process, None)?.metrics)?;
     Ok(u8::from(snapshot.unread_views().next().is_some()).into())
 }

@@ -152,7 +152,8 @@ fn closest(out: &mut Document, reading: &Reading) {
 fn gaps(out: &mut Document, snapshot: &Snapshot) {
     let guessed: Vec<String> =
         snapshot.guesses().filter(|(_, guessed)| *guessed).map(|(project, _)| project.to_string()).collect();
-    if problems(snapshot).next().is_some() || !guessed.is_empty() {
+    let unasked = snapshot.unasked_tables();
+    if problems(snapshot).next().is_some() || !guessed.is_empty() || unasked.is_some() {
         out.heading("Not read");
     }
     let mut told: Vec<SourceKind> = Vec::new();
@@ -169,6 +170,7 @@ fn gaps(out: &mut Document, snapshot: &Snapshot) {
             told.push(id.kind);
         }
     }
+    unasked.inspect(|gap| out.item("  ", gap));
     if !guessed.is_empty() {
         out.item("  ", &format!("US is only a guess for {}; give --location.", guessed.join(", ")));
     }

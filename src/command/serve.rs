@@ -13,7 +13,7 @@ use super::setup::Setup;
 use crate::expose::Process;
 use crate::expose::pages::Pages;
 use crate::expose::server::Server;
-use crate::schedule::Scheduler;
+use crate::schedule::{Scheduler, Snapshot};
 use crate::{VERSION, human};
 
 /// Without news, pages are rendered this often, so that expiry and health stay current.
@@ -94,18 +94,23 @@ impl Rendered {
 }
 
 async fn publish(scheduler: &mut Scheduler, server: &Server, process: Process, has_news: bool) -> Rendered {
-    let (started, snapshot) = (Instant::now(), scheduler.snapshot());
+    let started = Instant::now();
     let unpolled = server.pages.load_full().filter(|_| !has_news);
-    match tokio::task::spawn_blocking(move || Pages::render(&snapshot, process, unpolled.as_deref())).await {
-        Ok(Ok(pages)) => {
-            scheduler.set_urgent(pages.readings.urgent.clone());
-            server.pages.store(Some(Arc::new(pages)));
-        }
-        // A failing scrape alerts, where a frozen page would not.
-        _ => {
-            server.pages.store(None);
-            tracing::error!("the pages could not be rendered");
-        }
+    let mut pages = render(scheduler.snapshot(), process, unpolled).await;
+    // New readings can change the intervals, which the pages also show.
+    if pages.as_ref().is_some_and(|pages| scheduler.set_urgent(&pages.readings.urgent)) {
+        pages = render(scheduler.snapshot(), process, pages).await;
     }
+    if pages.is_none() {
+        tracing::error!("the pages could not be rendered");
+    }
+    // Even none: a failing scrape alerts, where a frozen page would not.
+    server.pages.store(pages);
     Rendered { at: Instant::now(), took: started.elapsed() }
+}
+
+async fn render(snapshot: Snapshot, process: Process, unpolled: Option<Arc<Pages>>) -> Option<Arc<Pages>> {
+    let rendering =
+        tokio::task::spawn_blocking(move || Pages::render(&snapshot, process, unpolled.as_deref()));
+    rendering.await.ok()?.ok().map(Arc::new)
 }

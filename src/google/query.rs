@@ -103,15 +103,14 @@ impl Google {
         mut each: impl FnMut(Row<'_>) + Send,
     ) -> Result<i64, Failure> {
         let submitted = Timestamp::now().as_second();
-        let (job, mut page) = (|| self.run(query))
+        let (job, mut page) = (|| self.run(query, billed))
             .retry(backoff().with_max_times(NEW_JOB_RETRIES))
             .when(|trouble| matches!(trouble, Trouble::Job(failure) if failure.is_transient()))
             .await?;
-        let statistics = job.fetch().await.ok().and_then(|job| job.statistics).unwrap_or_default();
+        let statistics = job.statistics().await;
         let started = self.start_time(&statistics, submitted);
-        let bytes = number(statistics.query.and_then(|query| query.total_bytes_billed).as_ref());
         let estimate = || number(page.total_bytes_processed.as_ref()).unwrap_or(0).max(LEAST_BILLED_BYTES);
-        billed.fetch_add(bytes.unwrap_or_else(estimate), Ordering::Relaxed);
+        billed.fetch_add(bytes_billed(&statistics).unwrap_or_else(estimate), Ordering::Relaxed);
 
         let total: usize = number(page.total_rows.as_ref()).unwrap_or(0);
         if total > MAX_ROWS {
@@ -165,12 +164,17 @@ impl Google {
         }
     }
 
-    async fn run(&self, query: &Query<'_>) -> Result<(JobHandle, Page), Trouble> {
+    async fn run(&self, query: &Query<'_>, billed: &AtomicU64) -> Result<(JobHandle, Page), Trouble> {
         let job = self.new_job(query);
         let mut guard = CancelOnDrop { job: Some(job.clone()), _pending: self.cancellations.token() };
         let outcome = async {
             job.insert(query, false).await?;
-            job.first_page().await
+            let page = job.first_page().await;
+            // A job whose result cannot be read is billed all the same.
+            if matches!(page, Err(Trouble::Request(_))) {
+                billed.fetch_add(bytes_billed(&job.statistics().await).unwrap_or(0), Ordering::Relaxed);
+            }
+            page
         }
         .await;
         let may_be_running = matches!(&outcome, Err(Trouble::Request(failure))
@@ -260,6 +264,11 @@ impl JobHandle {
         retried.when(Failure::is_transient).await
     }
 
+    /// Empty if they cannot be fetched, which is no reason to lose a result.
+    async fn statistics(&self) -> JobStatistics {
+        self.fetch().await.ok().and_then(|job| job.statistics).unwrap_or_default()
+    }
+
     /// Best effort: the job's own timeout is the backstop.
     async fn cancel(&self) {
         let cancelled = self.google.attempt(|session| async move {
@@ -269,6 +278,10 @@ impl JobHandle {
         let accepted = cancelled.await.is_ok();
         tracing::debug!(job = self.id, accepted, "asked to cancel an abandoned job");
     }
+}
+
+fn bytes_billed(statistics: &JobStatistics) -> Option<u64> {
+    number(statistics.query.as_ref()?.total_bytes_billed.as_ref())
 }
 
 fn failure_of(job: &Job) -> Option<Failure> {

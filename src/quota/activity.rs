@@ -72,6 +72,8 @@ pub struct Seen<'a, K: Key> {
     pub parts: Vec<Part<'a, K>>,
     /// The projects that a live source covers. Those without parts are idle, not unknown.
     pub watched: Vec<(&'a Name, Origin<'a>)>,
+    /// The projects with a location that has never been read.
+    pub incomplete: HashSet<&'a Name>,
 }
 
 impl<'a, K: Key> Seen<'a, K> {
@@ -128,8 +130,14 @@ impl<'a, K: Key> Seen<'a, K> {
                 }
             }
         }
+        let is_unread = |id: &&SourceId| {
+            id.kind == kind
+                && id.location.as_ref().is_some_and(|at| !speakers.contains_key(&(id.project.name(), at)))
+        };
+        let incomplete =
+            sources.iter().map(|source| source.id).filter(is_unread).map(|id| id.project.name()).collect();
         let live = speakers.into_iter().filter(|(_, origin)| origin.live);
-        Self { parts, watched: live.map(|((project, _), origin)| (project, origin)).collect() }
+        Self { parts, incomplete, watched: live.map(|((project, _), origin)| (project, origin)).collect() }
     }
 }
 
@@ -139,7 +147,7 @@ pub struct Activity<'a> {
     pub timeline: Seen<'a, TimelineKey>,
     streaming: Seen<'a, IngestKey>,
     write_api: Seen<'a, IngestKey>,
-    /// With whether their source is live.
+    /// With whether they are recent enough to be shown.
     pub tables: HashMap<&'a TableId, (&'a TableFacts, bool)>,
     /// By project. `None` while the first answer is awaited.
     pub published: HashMap<&'a Name, Option<Vec<&'a PublishedLimit>>>,
@@ -174,11 +182,11 @@ impl<'a> Activity<'a> {
             let project = source.id.project.name();
             match source.data {
                 Some(Data::Tables(tables)) => {
-                    let known = tables.0.iter().filter_map(|(id, entry)| Some((id, entry.facts.as_ref()?)));
-                    for (id, facts) in known {
-                        let kept = activity.tables.entry(id).or_insert((facts, source.live));
-                        if source.live && !kept.1 {
-                            *kept = (facts, true);
+                    for (id, entry) in &tables.0 {
+                        let Some(facts) = &entry.facts else { continue };
+                        let is_current = source.live && !entry.is_stale;
+                        if is_current || !activity.tables.contains_key(id) {
+                            activity.tables.insert(id, (facts, is_current));
                         }
                     }
                 }

@@ -12,13 +12,18 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::catalogue::{self, OTHER};
-use super::entry::Quota;
+use super::entry::{Class, Quota};
 
 const QUOTA_REASONS: [&str; 5] =
     ["quotaExceeded", "usageQuotaExceeded", "rateLimitExceeded", "jobRateLimitExceeded", "apiLimitExceeded"];
 
+const RESOURCE_REASONS: [&str; 4] =
+    ["resourcesExceeded", "responseTooLarge", "billingTierLimitExceeded", "bytesBilledLimitExceeded"];
+const DISTINCT_WORDS: usize = 5;
+
 /// What Google puts before a message that it passes on.
-const WRAPPERS: [&str; 6] = [
+const WRAPPERS: [&str; 7] = [
+    "invalid schema update ",
     "query error ",
     "resources exceeded during query execution ",
     "error while reading table error message ",
@@ -67,19 +72,19 @@ pub fn find(words: &str, phrase: &str) -> Option<usize> {
     start
 }
 
-fn best(matches: impl Fn(&str, bool) -> bool) -> Option<(&'static Quota, &'static str)> {
+fn best(matches: impl Fn(&Quota, &str, bool) -> bool) -> Option<(&'static Quota, &'static str)> {
     let phrases = catalogue::all().flat_map(|quota| {
         let says = quota.says.iter().map(move |&phrase| (quota, phrase, false));
         says.chain(quota.begins.iter().map(move |&phrase| (quota, phrase, true)))
     });
-    let found = phrases.filter(|&(_, phrase, opens)| matches(phrase, opens));
+    let found = phrases.filter(|&(quota, phrase, opens)| matches(quota, phrase, opens));
     found.max_by_key(|(_, phrase, _)| phrase.len()).map(|(quota, phrase, _)| (quota, phrase))
 }
 
 /// For an error as the API or JOBS gives it. `location` can hold Google's own id for the quota.
 pub fn classify(reason: &str, location: &str, message: &str) -> Option<&'static Quota> {
     let is_quota_reason = QUOTA_REASONS.contains(&reason);
-    let is_googles_text = is_quota_reason || reason == "resourcesExceeded";
+    let is_googles_text = is_quota_reason || RESOURCE_REASONS.contains(&reason);
     let known = |text: &str| {
         let words = words(text);
         let mut opening = 0;
@@ -87,8 +92,15 @@ pub fn classify(reason: &str, location: &str, message: &str) -> Option<&'static 
         {
             opening += wrapper.len();
         }
-        best(|phrase, opens| match (is_googles_text, opens) {
+        best(|quota, phrase, opens| match (is_googles_text, opens) {
             (true, _) => find(&words, phrase).is_some(),
+            // A user's own ERROR() could open with a short phrase by chance, and must not page.
+            _ if reason == "invalidQuery"
+                && quota.class != Class::PerJob
+                && phrase.split(' ').count() < DISTINCT_WORDS =>
+            {
+                false
+            }
             (false, true) => find(&words[opening..], phrase) == Some(0),
             (false, false) => false,
         })
@@ -101,7 +113,7 @@ pub fn classify(reason: &str, location: &str, message: &str) -> Option<&'static 
 
 /// For a message behind a client's prefix, with no reason: the quota, and where its phrase starts.
 pub fn classify_pasted(words: &str) -> Option<(&'static Quota, usize)> {
-    let (quota, phrase) = best(|phrase, _| find(words, phrase).is_some())?;
+    let (quota, phrase) = best(|_, phrase, _| find(words, phrase).is_some())?;
     Some((quota, find(words, phrase)?))
 }
 
@@ -149,6 +161,8 @@ mod tests {
                 "Error while reading data, error message: Bad int 'Row size is larger than: 5'",
                 None,
             ),
+            ("invalidQuery", "Too many fields: 7 in record 12, expected 5", None),
+            ("invalidQuery", "Query error: Too many columns (12) in vendor file", None),
             ("notFound", "Not found: Table p:d.request too large", None),
             ("stopped", "Operation timed out after 6.0 hours", None),
         ];
@@ -185,6 +199,14 @@ mod tests {
                 "custom quota for QueryUsagePerUserPerDay",
                 "query_usage_per_user_per_day",
             ),
+            ("invalid", "", "Invalid schema update. Too many fields: 10090", "columns_per_table"),
+            (
+                "invalidQuery",
+                "",
+                "Too many DML statements outstanding against table t",
+                "dml_queued_per_table",
+            ),
+            ("resourcesExceeded", "", "The statement was queued for too long", "dml_queued_per_table"),
             ("apiLimitExceeded", "", "", "other"),
         ];
         for (reason, location, message, quota) in cases {

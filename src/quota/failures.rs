@@ -14,10 +14,10 @@ use crate::name::Name;
 use crate::source::jobs::{JobError, State};
 use crate::source::ledger::{COARSE_BUCKET, Key, MINUTE_SPAN};
 use crate::source::{SourceId, SourceKind};
-use crate::time::{DAY, MINUTE, floor};
+use crate::time::{DAY, HOUR, MINUTE, floor};
 
-/// A script ends just after the statement that failed it, but a bucket edge can lie between.
-const SCRIPT_LAG: i64 = COARSE_BUCKET;
+/// A script can end well after the statement that failed it, if a handler cleans up first.
+const SCRIPT_LAG: i64 = HOUR;
 const JOB_TYPES: [&str; 4] = ["QUERY", "LOAD", "COPY", "EXTRACT"];
 
 /// A figure for each value of the `window` label.
@@ -143,7 +143,7 @@ impl<'a> Statements<'a> {
         for point in script.last(DAY) {
             let at = Self::cold_bucket(script, point.at);
             let mut left = point.sums.jobs;
-            for (_, statements) in alike.range_mut(at - SCRIPT_LAG..=at) {
+            for (_, statements) in alike.range_mut(at - SCRIPT_LAG..=at).rev() {
                 let matched = left.min(*statements);
                 *statements -= matched;
                 left -= matched;

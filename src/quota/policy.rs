@@ -78,7 +78,7 @@ impl Policy {
         let pages = warns && matches!(quota.class, Class::Queue | Class::Throughput);
         Thresholds {
             warning: set.warning.or(warns.then_some(WARNING)),
-            critical: set.critical.or(pages.then_some(CRITICAL)),
+            critical: set.critical.or(pages.then_some(CRITICAL.max(set.warning.unwrap_or_default()))),
         }
     }
 

@@ -66,9 +66,12 @@ impl Scheduler {
         self.reconcile();
     }
 
-    pub fn set_urgent(&mut self, urgent: HashSet<SourceId>) {
-        self.urgent = urgent;
+    /// True if that is a change.
+    pub fn set_urgent(&mut self, urgent: &HashSet<SourceId>) -> bool {
+        let is_change = self.urgent != *urgent;
+        self.urgent.clone_from(urgent);
         self.replan();
+        is_change
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -222,8 +225,11 @@ impl Scheduler {
         });
         let calm = self.config.poll.calm_interval;
         for (id, billing_project) in wanted {
-            let state =
-                self.sources.entry(id).or_insert_with(|| SourceState::new(billing_project.clone(), calm));
+            let kind = id.kind;
+            let state = self
+                .sources
+                .entry(id)
+                .or_insert_with(|| SourceState::new(kind, billing_project.clone(), calm));
             // Moving the bill is how a spent quota is mended, so it must not wait out the pause.
             state.nudged |= state.billing_project != billing_project && state.failure.is_some();
             state.billing_project = billing_project;

@@ -59,6 +59,18 @@ impl Snapshot {
         })
     }
 
+    /// What a single poll leaves out, where more tables are written than one round looks up.
+    pub fn unasked_tables(&self) -> Option<String> {
+        let unasked = self.sources.values().map(|state| match state.data.as_deref() {
+            Some(Data::Tables(tables)) => tables.unasked(),
+            _ => 0,
+        });
+        let count: usize = unasked.sum();
+        (count > 0).then(|| {
+            format!("The {count} least busy tables were not looked up, so their partitions and columns are unknown. `serve` gets to them in later polls.")
+        })
+    }
+
     pub fn is_slowed(&self, id: &SourceId, state: &SourceState) -> bool {
         id.kind.is_view() && state.cadence > self.config.poll.calm_interval
     }

@@ -9,10 +9,9 @@ use crate::config::Polling;
 use crate::google::Failure;
 use crate::name::ProjectId;
 use crate::quota::activity::Observed;
-use crate::source::{Data, Meter, Outcome, SourceId, SourceKind};
+use crate::source::{Data, LEAST_LIFE, Meter, Outcome, SourceId, SourceKind};
 use crate::time::{self, MINUTE, Moment};
 
-const LEAST_LIFE: Duration = Duration::from_mins(30);
 const FAILURE_MEMORY: Duration = Duration::from_hours(24);
 
 #[derive(Clone)]
@@ -29,6 +28,7 @@ pub struct SourceState {
     pub billed_bytes: u64,
     pub last_billed_bytes: u64,
     pub skipped_rows: u64,
+    is_billed: bool,
     pub(super) warm_bytes: u64,
     pub(super) cold_bytes: u64,
     pub(super) last_cold: Option<Moment>,
@@ -48,7 +48,7 @@ pub(super) struct Run {
 }
 
 impl SourceState {
-    pub(super) fn new(billing_project: ProjectId, cadence: Duration) -> Self {
+    pub(super) fn new(kind: SourceKind, billing_project: ProjectId, cadence: Duration) -> Self {
         Self {
             billing_project,
             data: None,
@@ -60,6 +60,7 @@ impl SourceState {
             billed_bytes: 0,
             last_billed_bytes: 0,
             skipped_rows: 0,
+            is_billed: kind.is_view(),
             warm_bytes: 0,
             cold_bytes: 0,
             last_cold: None,
@@ -81,7 +82,7 @@ impl SourceState {
             // Nothing was billed, and a pod's metadata server is often a few seconds late.
             Some(failure) if failure.reason == Failure::CREDENTIALS => poll.interval,
             // An hourly source must not stay on its defaults for an hour after a passing fault.
-            Some(failure) if failure.is_transient() && self.cold_bytes == 0 && self.warm_bytes == 0 => {
+            Some(failure) if failure.is_transient() && !self.is_billed => {
                 self.cadence.min(poll.calm_interval)
             }
             _ => self.cadence,

@@ -126,7 +126,8 @@ impl<K: Key> Ledger<K> {
 
     pub fn tables(&self) -> impl Iterator<Item = (&TableId, f64)> {
         self.series.iter().filter_map(|(key, points)| {
-            Some((key.table()?, points.iter().map(|point| K::weight(&point.sums)).sum()))
+            let ended = points.iter().filter(|point| point.at != UNFINISHED);
+            Some((key.table()?, ended.map(|point| K::weight(&point.sums)).sum()))
         })
     }
 }

@@ -30,6 +30,8 @@ use crate::name::{Location, Name, ProjectId, TableId};
 use crate::time::Moment;
 
 pub const QUOTA_SERVICES: [&str; 2] = ["bigquery.googleapis.com", "bigquerystorage.googleapis.com"];
+/// How long readings outlive a failure, at the least.
+pub const LEAST_LIFE: Duration = Duration::from_mins(30);
 /// New tables have no readings until their round ends, so it is kept short.
 const TABLE_ROUND: Duration = Duration::from_secs(20);
 

@@ -200,7 +200,7 @@ pub const QUOTAS: &[Quota] = &[
         accuracy: Accuracy::Estimate,
         raise: Raise::No,
         counts: "Slots used by on-demand queries, as the peak minute's mean. Nothing fails at this \
-            limit: queries slow down, and BigQuery sometimes lends more.",
+            limit: queries slow down, and BigQuery sometimes lends more. Jobs over a day old are not seen.",
         remedy: &["Move heavy work to a quieter hour or another project.", "Buy a reservation."],
         diagnosis: SLOTS,
         page: "quotas#query_jobs",

@@ -166,8 +166,16 @@ pub const QUOTAS: &[Quota] = &[
         rules: &[Rule::Unfinished(|job| job.is_queued_dml(&["UPDATE", "DELETE", "MERGE"]))],
         accuracy: Accuracy::Estimate,
         raise: Raise::No,
-        says: &["dml statements outstanding", "dml jobs writing to a table", "dml outstanding per table"],
-        begins: &["dml statement has been queued for too long"],
+        says: &[
+            "dml statements outstanding",
+            "dml jobs writing to a table",
+            "dml outstanding per table",
+            "queued for too long",
+        ],
+        begins: &[
+            "dml statement has been queued for too long",
+            "too many dml statements outstanding against",
+        ],
         counts: "Pending statements that change a table's rows. Two run at a time, twenty wait, and the \
             next fails, as does one that has waited seven hours. Statements waiting for slots look the \
             same. Those whose table BigQuery does not report are summed for the project.",
@@ -219,11 +227,7 @@ pub const QUOTAS: &[Quota] = &[
         rules: &[Rule::Size(|table| table.partitions.filter(|_| table.partitioning != Partitioning::None))],
         accuracy: Accuracy::Exact,
         says: &["partitions per table", "partitions per partitioned table"],
-        begins: &[
-            "resulting table will have # partitions",
-            "too many partitions in table",
-            "table * has too many partitions",
-        ],
+        begins: &["resulting table will have # partitions", "too many partitions in table"],
         counts: "The partitions of each table written in the last day, read hourly. Hourly partitions \
             reach the limit in 416 days.",
         remedy: &[
@@ -242,7 +246,7 @@ pub const QUOTAS: &[Quota] = &[
         rules: &[Rule::Size(|table| Some(table.leaf_columns))],
         accuracy: Accuracy::LowerBound,
         begins: &[
-            "too many columns #",
+            "too many columns # in schema",
             "too many fields #",
             "too many total leaf fields",
             "too many output columns",

@@ -56,13 +56,12 @@ pub fn total<'a>(jobs: &[&Job<'a>], period: Period, amount: Amount) -> Measure<'
             sum(ended.map(|point| amount(&point.sums))) / (job.origin.as_of - job.origin.edge(span)) as f64
         }))
     };
-    let recent_rate = rate_over(15 * MINUTE);
-    measure.rising = match period {
-        Period::Rolling(span) => recent_rate * span as f64 > measure.usage * RISING_MARGIN,
-        Period::PacificDay => recent_rate > 0.0,
-    };
     // The lower rate, so that neither a short burst nor one that has ended looks like a ramp.
-    let rate = recent_rate.min(rate_over(HOUR));
+    let rate = rate_over(15 * MINUTE).min(rate_over(HOUR));
+    measure.rising = match period {
+        Period::Rolling(span) => rate > outflow(jobs, span, amount) * RISING_MARGIN,
+        Period::PacificDay => rate > 0.0,
+    };
     let relief = match period {
         _ if rate == 0.0 => Relief::Gradual(BTreeMap::new()),
         Period::Rolling(span) => Relief::Gradual(leaving(jobs, span, amount)),
@@ -72,6 +71,15 @@ pub fn total<'a>(jobs: &[&Job<'a>], period: Period, amount: Amount) -> Measure<'
         }
     };
     Measure { trend: Some(Trend { rate, relief }), ..measure }
+}
+
+/// The rate at which usage left a rolling window in the last hour.
+fn outflow(jobs: &[&Job<'_>], span: i64, amount: Amount) -> f64 {
+    let left = jobs.iter().flat_map(|job| {
+        let edge = job.origin.edge(span);
+        job.since(edge - HOUR).iter().take_while(move |point| point.at < edge)
+    });
+    sum(left.map(|point| amount(&point.sums))) / HOUR as f64
 }
 
 /// What leaves a rolling window, by how many seconds from now.

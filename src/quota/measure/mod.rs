@@ -64,7 +64,9 @@ fn by_subject<'a, K: Key>(
 ) -> Measures<'a> {
     let mut groups: HashMap<Subject, (bool, Vec<&Part<'a, K>>)> = HashMap::new();
     if matches!(per, Per::Project | Per::Location) {
-        for (project, origin) in &seen.watched {
+        // A sum that lacks a location is a useful lower bound, but not if it says "idle".
+        let is_whole = |project: &Name| per == Per::Location || !seen.incomplete.contains(project);
+        for (project, origin) in seen.watched.iter().filter(|(project, _)| is_whole(project)) {
             groups.entry(per.subject(project, origin.location, None, None)).or_default().0 = true;
         }
     }
