@@ -27,6 +27,16 @@ def test_an_error_carries_the_subject_of_its_quota(exporter, world):
     assert page.value("errors", user="people", window="15m") == 2
 
 
+def test_an_error_goes_to_the_quota_of_its_table_s_kind(exporter, world, google):
+    google.tables["acme-etl.d.t"] = {"partitioned": "column"}
+    world.loads(1, ended="1m", error=RATE)
+    world.loads(2, ended="1m", error={"reason": "quotaExceeded", "message": "Too many partition modifications"})
+    assert exporter.metrics().by("quota", "errors", window="15m") == {
+        "partitioned_table_update_rate": 1,
+        "partition_modifications_column_per_day": 2,
+    }
+
+
 def test_other_failures_count_by_reason_and_their_text_stays_out(exporter, world):
     quoted = "Your table exceeded quota for imports or query appends per table, said 4111-1111"
     world.jobs(n=2, ended="1m", error={"reason": "invalidQuery", "message": quoted})

@@ -44,6 +44,9 @@ static NAMES: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&patterns.join("|")).expect("the patterns are valid")
 });
 
+static QUOTED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"'[^']*'|"[^"]*"|`[^`]*`"#).expect("the pattern is valid"));
+
 /// Lower-case words without names, each with a space on both sides.
 pub fn words(text: &str) -> String {
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
@@ -105,8 +108,10 @@ pub fn classify(reason: &str, location: &str, message: &str) -> Option<&'static 
             (false, false) => false,
         })
     };
+    // Only a quota error puts the name of a quota in quotes.
+    let message = if is_quota_reason { message.into() } else { QUOTED.replace_all(message, " ") };
     // A cancelled job's message is about the user's own timeout or request.
-    let quota = (reason != "stopped").then(|| known(message)).flatten();
+    let quota = (reason != "stopped").then(|| known(&message)).flatten();
     let quota = quota.or_else(|| is_quota_reason.then(|| known(location)).flatten());
     quota.map(|(quota, _)| quota).or(is_quota_reason.then_some(&OTHER))
 }
@@ -163,6 +168,7 @@ mod tests {
             ),
             ("invalidQuery", "Too many fields: 7 in record 12, expected 5", None),
             ("invalidQuery", "Query error: Too many columns (12) in vendor file", None),
+            ("resourcesExceeded", "Sheets is overloaded for spreadsheet 'free storage report'", None),
             ("notFound", "Not found: Table p:d.request too large", None),
             ("stopped", "Operation timed out after 6.0 hours", None),
         ];
@@ -207,6 +213,12 @@ mod tests {
                 "dml_queued_per_table",
             ),
             ("resourcesExceeded", "", "The statement was queued for too long", "dml_queued_per_table"),
+            (
+                "resourcesExceeded",
+                "",
+                "Table p:d.t will have 10500 partitions when the job finishes",
+                "partitions_per_table",
+            ),
             ("apiLimitExceeded", "", "", "other"),
         ];
         for (reason, location, message, quota) in cases {

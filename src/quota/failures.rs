@@ -99,7 +99,7 @@ pub fn failed_jobs<'a>(activity: &Activity<'a>) -> (JobCounts, Vec<Refusal<'a>>)
         }
         *by_reason.entry((place(job), error.reason.clone())).or_default() += count;
         let key = job.key;
-        if let Some(quota) = error.quota.and_then(|id| catalogue::for_priority(id, key.batch)) {
+        if let Some(quota) = job.refused_by() {
             refusals.push(Refusal {
                 quota,
                 subject: quota.per.subject(&key.project, job.origin.location, key.table(), key.user.as_ref()),

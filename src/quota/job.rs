@@ -1,6 +1,8 @@
 //! What kind of work a job is: the words that the catalogue's rules are written in.
 
 use super::activity::Part;
+use super::catalogue;
+use super::entry::Quota;
 use crate::google::metadata::Partitioning;
 use crate::source::jobs::{Destination, JobKey, Pool, State};
 use crate::source::ledger::Key;
@@ -79,6 +81,18 @@ impl Job<'_> {
     /// A script repeats the bytes of its statements, and looks on-demand even in a reservation.
     pub fn is_on_demand_query(&self) -> bool {
         self.is_type("QUERY") && !self.is_script() && self.key.pool == Pool::OnDemand
+    }
+
+    /// Some quotas refuse in the same words, and only the job tells them apart.
+    pub fn refused_by(&self) -> Option<&'static Quota> {
+        catalogue::by_id(match self.key.error.as_ref()?.quota? {
+            "queued_interactive_queries" if self.key.batch => "queued_batch_queries",
+            "table_update_rate" if self.is_into_partitioned() => "partitioned_table_update_rate",
+            "partition_modifications_ingestion_per_day" if self.is_into(Partitioning::Column) => {
+                "partition_modifications_column_per_day"
+            }
+            id => id,
+        })
     }
 
     pub fn is_shared_extract(&self) -> bool {

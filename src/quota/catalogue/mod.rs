@@ -82,11 +82,6 @@ pub fn by_id(id: &str) -> Option<&'static Quota> {
     all().find(|quota| quota.id == id)
 }
 
-/// Both query queues refuse in the same words; the job's priority tells them apart.
-pub fn for_priority(id: &str, batch: bool) -> Option<&'static Quota> {
-    by_id(if batch && id == "queued_interactive_queries" { "queued_batch_queries" } else { id })
-}
-
 /// The quota for which an ingestion view's `code` is a refusal.
 pub fn refusing(view: SourceKind, code: &str) -> Option<&'static Quota> {
     ingestion::QUOTAS.iter().find(|quota| {

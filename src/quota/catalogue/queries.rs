@@ -131,7 +131,7 @@ pub const QUOTAS: &[Quota] = &[
         default: Fixed(1000.0),
         rules: &[Rule::Unfinished(|job| job.is_running() && job.is_script())],
         accuracy: Accuracy::Exact,
-        says: &["concurrent script queries", "concurrent multi statement queries"],
+        says: &["concurrent script queries", "concurrent scripts", "concurrent multi statement queries"],
         counts: "Multi-statement queries running now.",
         remedy: &[
             FEWER_AT_ONCE,

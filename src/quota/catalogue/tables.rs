@@ -226,8 +226,12 @@ pub const QUOTAS: &[Quota] = &[
         default: Fixed(10_000.0),
         rules: &[Rule::Size(|table| table.partitions.filter(|_| table.partitioning != Partitioning::None))],
         accuracy: Accuracy::Exact,
-        says: &["partitions per table", "partitions per partitioned table"],
-        begins: &["resulting table will have # partitions", "too many partitions in table"],
+        says: &[
+            "partitions when the job finishes",
+            "partitions per table",
+            "partitions per partitioned table",
+        ],
+        begins: &["table * will have # partitions"],
         counts: "The partitions of each table written in the last day, read hourly. Hourly partitions \
             reach the limit in 416 days.",
         remedy: &[
@@ -247,6 +251,7 @@ pub const QUOTAS: &[Quota] = &[
         accuracy: Accuracy::LowerBound,
         begins: &[
             "too many columns # in schema",
+            "too many columns in schema",
             "too many fields #",
             "too many total leaf fields",
             "too many output columns",
