@@ -4,6 +4,10 @@ use crate::time::{DAY, HOUR, MINUTE};
 
 /// On-demand list price in the US multi-region.
 pub const DOLLARS_PER_TIB: f64 = 6.25;
+pub const KIB: f64 = 1024.0;
+pub const MIB: f64 = 1024.0 * KIB;
+pub const GIB: f64 = 1024.0 * MIB;
+pub const TIB: f64 = 1024.0 * GIB;
 
 pub fn count(value: f64) -> String {
     if value < 10.0 && value.fract() != 0.0 {
@@ -36,7 +40,7 @@ fn scaled(mut value: f64, base: f64, units: [&str; 6]) -> String {
 }
 
 pub fn binary_bytes(value: f64) -> String {
-    scaled(value, 1024.0, ["B", "KiB", "MiB", "GiB", "TiB", "PiB"])
+    scaled(value, KIB, ["B", "KiB", "MiB", "GiB", "TiB", "PiB"])
 }
 
 pub fn decimal_bytes(value: f64) -> String {
@@ -63,7 +67,7 @@ pub fn span(seconds: f64) -> String {
 }
 
 pub fn daily_cost(bytes: f64) -> String {
-    let dollars = bytes * 30.0 / 1024_f64.powi(4) * DOLLARS_PER_TIB;
+    let dollars = bytes * 30.0 / TIB * DOLLARS_PER_TIB;
     format!("{} a day (${dollars:.2} a month)", binary_bytes(bytes))
 }
 

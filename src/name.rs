@@ -1,13 +1,50 @@
 //! Names of Google Cloud things. Only the validated ones may be written into SQL.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
 
+use internment::ArcIntern;
 use serde::Deserialize;
 
 /// Text from BigQuery. It can hold anything, so it never enters SQL.
-pub type Name = Arc<str>;
+///
+/// Equal names share one copy, so a million rows are grouped without reading their text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(from = "String")]
+pub struct Name(ArcIntern<String>);
+
+impl<T: Into<String>> From<T> for Name {
+    fn from(text: T) -> Self {
+        Self(ArcIntern::new(text.into()))
+    }
+}
+
+impl std::ops::Deref for Name {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Ord for Name {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if self == other { Ordering::Equal } else { self.0.cmp(&other.0) }
+    }
+}
+
+impl PartialOrd for Name {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ProjectId(Name);

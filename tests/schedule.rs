@@ -10,7 +10,7 @@ use bigquery_quota_exporter::expose::Process;
 use bigquery_quota_exporter::expose::pages::Pages;
 use bigquery_quota_exporter::google::Failure;
 use bigquery_quota_exporter::google::cloud_quotas::PublishedLimit;
-use bigquery_quota_exporter::google::metadata::{Dataset, TableFacts};
+use bigquery_quota_exporter::google::metadata::{Listing, TableFacts};
 use bigquery_quota_exporter::google::monitoring::{SeriesQuery, TimeSeries};
 use bigquery_quota_exporter::google::query::DryRun;
 use bigquery_quota_exporter::name::{ProjectId, TableId};
@@ -61,7 +61,7 @@ impl Upstream for Flaky {
     async fn table(&self, table: &TableId) -> Result<Option<TableFacts>, Failure> {
         Demo::new(NOW).table(table).await
     }
-    async fn datasets(&self, project: &ProjectId) -> Result<Vec<Dataset>, Failure> {
+    async fn datasets(&self, project: &ProjectId) -> Result<Listing, Failure> {
         Demo::new(NOW).datasets(project).await
     }
     async fn limits(&self, project: &ProjectId, service: &str) -> Result<Vec<PublishedLimit>, Failure> {
@@ -88,7 +88,7 @@ impl Bench {
         let scheduler = Scheduler::new(config, upstream.clone(), Clock::Frozen(NOW));
         let mut bench = Self { upstream, scheduler };
         bench.pass(1).await;
-        bench.scheduler.set_urgent(&bench.scheduler.snapshot().evaluate().urgent);
+        bench.scheduler.attend(&bench.scheduler.snapshot().evaluate().attention);
         bench.upstream.polls.lock().expect("lock").clear();
         bench
     }

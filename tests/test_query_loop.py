@@ -56,6 +56,18 @@ def test_a_short_result_is_a_failure_not_a_lower_number(exporter, google):
     assert (failures(page), page.usage("load_jobs_per_day")) == ({"badResponse": 1}, None)
 
 
+def test_a_finished_job_without_a_result_is_a_failure_not_an_idle_project(exporter, google):
+    google.edit_page = lambda job, page: [page.pop(key) for key in ("rows", "schema", "totalRows")]
+    page = exporter.metrics(1)
+    assert (failures(page), page.usage("load_jobs_per_day")) == ({"badResponse": 1}, None)
+
+
+def test_endless_empty_pages_are_given_up(exporter, google):
+    google.edit_page = lambda job, page: page.update(rows=[], pageToken="0")
+    assert failures(exporter.metrics(1)) == {"badResponse": 1}
+    assert len(google.received("pageToken")) < 20
+
+
 def test_an_unreadable_row_is_counted_and_takes_no_other_with_it(exporter, google):
     google.edit_page = lambda job, page: page["rows"][0]["f"][-2].update(v="NaN")
     page = exporter.metrics()
@@ -84,7 +96,8 @@ def test_a_result_that_cannot_be_read_is_still_metered_and_budgeted(exporter, go
     google.fail("/queries/", "html")
     page = exporter.metrics(1, sources=ONLY_JOBS, poll={"daily_budget": "480MiB"})
     assert page.value("bigquery_exporter_source_billed_bytes_total") == 20 << 20
-    assert page.value("bigquery_exporter_source_interval_seconds") == 3600
+    polls_a_day = (0.97 * 480 - 20) / 20
+    assert page.value("bigquery_exporter_source_interval_seconds") == pytest.approx(86400 / polls_a_day)
 
 
 def test_a_job_that_hangs_is_cancelled_and_its_source_starts_again(exporter, google):

@@ -30,7 +30,7 @@ def test_probes_and_scrapes_do_not_depend_on_bigquery(exporter, google):
     assert (serving.get("/-/healthy"), serving.get("/-/ready")) == ("Healthy.\n", "Ready.\n")
     page = serving.page()
     assert (page.up("jobs"), page.select("usage")) == (0, [])
-    assert "the cost floor of polling is 16.9 GiB a day ($3.09 a month); the budget is 50 GiB" in serving.log()
+    assert "the cost floor of polling is 12.2 GiB a day ($2.23 a month); the budget is 50 GiB" in serving.log()
 
 
 def test_scrapes_cause_no_polls(exporter, google):

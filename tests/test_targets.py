@@ -42,6 +42,17 @@ def test_locations_are_found_and_summed_or_else_guessed(exporter, world, google)
     assert found.value("bigquery_exporter_location_guessed") == 0
 
 
+def test_a_location_stays_while_google_cannot_reach_it_and_goes_with_its_datasets(exporter, google):
+    def watched(page):
+        return set(page.by("bq_location", "bigquery_exporter_source_up", source="jobs"))
+
+    google.datasets = {"a": "EU", "b": "asia-northeast3"}
+    serving = exporter.serve(targets="acme-etl", poll=FAST, sources={"streaming": False, "write_api": False})
+    serving.until(lambda page: watched(page) == {"EU", "asia-northeast3"})
+    google.datasets, google.unreachable = {"c": "US"}, ["asia-northeast3", "europe-west3"]
+    assert watched(serving.until(lambda page: "US" in watched(page))) == {"US", "asia-northeast3"}
+
+
 def test_flags_name_projects_and_locations(exporter, world):
     world.loads(3, location="EU", project="acme-web")
     done = exporter.bare("metrics", "--project", "acme-etl", "--project", "acme-web", "--location", "region-eu")

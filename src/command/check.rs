@@ -38,7 +38,7 @@ pub async fn run(setup: Setup) -> anyhow::Result<ExitCode> {
         upstream.principal().await.map_err(|failure| anyhow::anyhow!("{failure}. {GET_CREDENTIALS}"))?;
     let mut datasets = Datasets::new();
     for project in setup.config.targets.iter().map(|target| &target.project).collect::<BTreeSet<_>>() {
-        datasets.insert(project.clone(), upstream.datasets(project).await);
+        datasets.insert(project.clone(), upstream.datasets(project).await.map(|listing| listing.datasets));
     }
     let sources = wanted(&setup.config, |project| Some(found(&datasets, project)));
     let probes = sources.iter().map(|(id, billing)| probe(&setup, &*upstream, &datasets, id, billing));
@@ -90,7 +90,7 @@ pub async fn run(setup: Setup) -> anyhow::Result<ExitCode> {
         count => format!("Required sources that would fail: {count}. Nothing was billed."),
     });
     out.heading(&format!("Cost, at ${} a TiB", human::DOLLARS_PER_TIB));
-    out.item("Floor:   ", &human::daily_cost(budget::daily_floor(&setup.config.poll, sources.keys())));
+    out.item("Floor:   ", &human::daily_cost(budget::daily_floor(&setup.config, sources.keys())));
     out.item("Budget:  ", &human::daily_cost(budget::daily_budget(&setup.config.poll, sources.keys())));
     out.print().map(|()| u8::from(failing_views > 0).into())
 }
@@ -178,7 +178,7 @@ fn warnings(setup: &Setup, sources: &Wanted, datasets: &Datasets) -> Vec<String>
         ));
     }
     let poll = &setup.config.poll;
-    if budget::daily_budget(poll, sources.keys()) < budget::daily_floor(poll, sources.keys()) {
+    if budget::daily_budget(poll, sources.keys()) < budget::daily_floor(&setup.config, sources.keys()) {
         warnings
             .push("The budget is below the floor, so polls will be slower than poll.calm_interval.".into());
     }

@@ -61,7 +61,7 @@ fn fail(error: &anyhow::Error, status: u8, format: LogFormat) -> ExitCode {
 }
 
 fn run(command: &Command, setup: Setup) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let cancellations = setup.cancellations.clone();
     let done = runtime.block_on(async {
         let (mut terminate, mut interrupt) =

@@ -150,8 +150,7 @@ fn closest(out: &mut Document, reading: &Reading) {
 
 /// What the report could not see.
 fn gaps(out: &mut Document, snapshot: &Snapshot) {
-    let guessed: Vec<String> =
-        snapshot.guesses().filter(|(_, guessed)| *guessed).map(|(project, _)| project.to_string()).collect();
+    let guessed = snapshot.guessed_projects();
     let unasked = snapshot.unasked_tables();
     if problems(snapshot).next().is_some() || !guessed.is_empty() || unasked.is_some() {
         out.heading("Not read");
@@ -186,9 +185,10 @@ fn as_json(snapshot: &Snapshot, readings: &Readings, setup: &Setup) -> Value {
     };
     let mut measured: Vec<&Reading> =
         readings.quotas.iter().filter(|reading| reading.usage.is_some()).collect();
-    measured.sort_by(|a, b| a.fullest_first(b));
+    measured.sort_by(|a, b| a.fullness().fullest_first(b.fullness()));
     let quotas = measured.into_iter().map(|reading| {
-        let consumers = reading.consumers.iter().map(|(name, usage)| json!({"name": name, "usage": usage}));
+        let consumers =
+            reading.consumers.iter().map(|(name, usage)| json!({"name": &**name, "usage": usage}));
         let fields = json!({
             "unit": reading.quota.unit.as_str(),
             "usage": reading.usage,
@@ -206,13 +206,13 @@ fn as_json(snapshot: &Snapshot, readings: &Readings, setup: &Setup) -> Value {
     let refusals = summary.refused.iter().flat_map(|reading| {
         let by_reason = reading.errors.iter();
         by_reason.map(|(reason, count)| {
-            entry(reading, json!({"reason": reason, "last_15m": count.recent, "last_24h": count.day}))
+            entry(reading, json!({"reason": &**reason, "last_15m": count.recent, "last_24h": count.day}))
         })
     });
     let unread = problems(snapshot).map(|(id, failure, fix)| {
         json!({
             "source": id.kind.as_str(),
-            "project": id.project.name(),
+            "project": id.project.to_string(),
             "bq_location": id.location.as_ref().map(ToString::to_string),
             "required": id.kind.is_view(),
             "reason": failure.reason,

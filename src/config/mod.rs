@@ -56,6 +56,11 @@ impl Target {
 }
 
 impl Polling {
+    /// For a timeline in which nothing can matter. Half an hour by default.
+    pub fn resting_interval(&self) -> Duration {
+        (6 * self.calm_interval).min(Duration::from_mins(30)).max(self.calm_interval)
+    }
+
     /// For what seldom changes: locations, limits and table metadata. An hour by default.
     pub fn slow_interval(&self) -> Duration {
         (12 * self.calm_interval).min(Duration::from_hours(1))

@@ -11,9 +11,10 @@ use self::story::{ANALYTICS, Beat, CYCLE, ETL, EVENTS, REGION, ripple, swell};
 use crate::config::Target;
 use crate::google::Failure;
 use crate::google::cloud_quotas::PublishedLimit;
-use crate::google::metadata::{Dataset, Partitioning, TableFacts};
+use crate::google::metadata::{Dataset, Listing, Partitioning, TableFacts};
 use crate::google::monitoring::{SeriesQuery, TimeSeries};
 use crate::google::query::DryRun;
+use crate::human::{MIB, TIB};
 use crate::name::{Name, ProjectId, TableId};
 use crate::source::ingest::{IngestKey, IngestSums};
 use crate::source::jobs::{Destination, JobError, JobKey, JobSums, Pool, State};
@@ -22,8 +23,6 @@ use crate::source::monitoring::Metric;
 use crate::source::timeline::{TimelineKey, TimelineSums};
 use crate::source::{Scan, SourceKind, Upstream};
 use crate::time::{HOUR, MINUTE, floor};
-
-const MIB_IN_TIB: f64 = 1024.0 * 1024.0;
 
 pub fn targets() -> Vec<Target> {
     let projects = [ETL, ANALYTICS, EVENTS].into_iter().filter_map(|project| project.parse().ok());
@@ -92,14 +91,13 @@ impl Beat {
     }
 
     fn point(&self, at: i64) -> Point<JobSums> {
-        let bytes = self.bytes * self.jobs;
         let sums = JobSums {
-            jobs: self.jobs,
-            bytes_billed: bytes,
-            bytes_processed: bytes,
-            partitions: self.partitions * self.jobs,
-            most_partitions: self.partitions,
-            first_started: at,
+            bytes: self.bytes * self.jobs,
+            jobs: self.jobs as u32,
+            partitions: (self.partitions * self.jobs) as u32,
+            most_partitions: self.partitions as u32,
+            first_started: at as u32,
+            waited: 0,
         };
         Point { at, created: at, sums }
     }
@@ -108,7 +106,7 @@ impl Beat {
 #[async_trait]
 impl Upstream for Demo {
     async fn jobs(&self, scan: &Scan<'_>) -> Result<Batch<JobKey>, Failure> {
-        let mut series = Series::<JobKey>::new();
+        let mut series = Series::<JobKey>::default();
         for beat in story::BEATS.iter().filter(|beat| beat.is_in(scan)) {
             let span = beat.key(scan, State::Done, 0).history(scan.peak);
             for at in
@@ -145,7 +143,7 @@ impl Upstream for Demo {
         };
         let since = scan.range.since.max(scan.now - TimelineKey::detail_span(scan.peak));
         let points = minutes(since, scan.now).filter(|_| *project == *ANALYTICS).map(point).collect();
-        batch(scan, Series::from([(TimelineKey { project }, points)]))
+        batch(scan, Series::from_iter([(TimelineKey { project }, points)]))
     }
 
     async fn ingest(&self, scan: &Scan<'_>) -> Result<Batch<IngestKey>, Failure> {
@@ -184,12 +182,11 @@ impl Upstream for Demo {
         Ok(Some(TableFacts { partitioning, partitions, leaf_columns }))
     }
 
-    async fn datasets(&self, project: &ProjectId) -> Result<Vec<Dataset>, Failure> {
+    async fn datasets(&self, project: &ProjectId) -> Result<Listing, Failure> {
         let locations: &[&str] = if **project.name() == *ETL { &["US", REGION] } else { &["US"] };
-        Ok(locations
-            .iter()
-            .map(|location| Dataset { id: "raw".into(), location: location.parse().ok() })
-            .collect())
+        let datasets =
+            locations.iter().map(|location| Dataset { id: "raw".into(), location: location.parse().ok() });
+        Ok(Listing { datasets: datasets.collect(), unreachable: Vec::new() })
     }
 
     async fn limits(&self, project: &ProjectId, service: &str) -> Result<Vec<PublishedLimit>, Failure> {
@@ -197,7 +194,7 @@ impl Upstream for Demo {
             quota_id: (*quota_id).into(),
             metric: format!("{service}/quota/query/usage"),
             locations: Vec::new(),
-            value: Some(tib * MIB_IN_TIB),
+            value: Some(tib * TIB / MIB),
         };
         let limits: &[(&str, f64)] = match (&**project.name(), service) {
             (ANALYTICS, "bigquery.googleapis.com") => {

@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use crate::human::GIB;
 use crate::time::{DAY, HOUR, MINUTE};
 
 pub const ETL: &str = "demo-etl";
@@ -19,7 +20,6 @@ const DBT: &str = "dbt@demo-analytics.iam.gserviceaccount.com";
 const REPORTS: &str = "reports@demo-analytics.iam.gserviceaccount.com";
 const ANALYST: &str = "analyst@example.com";
 
-const GIB: f64 = (1u64 << 30) as f64;
 /// A story told every day would be a steady load to a 24-hour window.
 pub const CYCLE: i64 = 2 * DAY;
 const ALWAYS: Range<i64> = -CYCLE / 2..CYCLE / 2;

@@ -4,6 +4,9 @@
 use prometheus::TextEncoder;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
+/// A metric takes five times the memory of its text, so a large family is never built whole.
+const BATCH: usize = 64;
+
 pub type Labels<'a> = Vec<(&'static str, &'a str)>;
 
 #[derive(Default)]
@@ -20,12 +23,22 @@ impl Page {
         samples: impl IntoIterator<Item = (Labels<'a>, f64)>,
     ) {
         let kind = if name.ends_with("_total") { MetricType::COUNTER } else { MetricType::GAUGE };
-        let mut family = MetricFamily::default();
-        family.set_name(name.into());
-        family.set_help(help.into());
-        family.set_field_type(kind);
-        family.set_metric(samples.into_iter().map(|(labels, value)| metric(kind, labels, value)).collect());
-        self.encode(family);
+        let mut metrics = samples.into_iter().map(|(labels, value)| metric(kind, labels, value)).peekable();
+        let start = self.text.len();
+        while metrics.peek().is_some() {
+            let (mut family, at) = (MetricFamily::default(), self.text.len());
+            family.set_name(name.into());
+            family.set_field_type(kind);
+            family.set_metric(metrics.by_ref().take(BATCH).collect());
+            if at == start {
+                family.set_help(help.into());
+            }
+            self.encode(family);
+            // The encoder opens every batch with the family's type, which a page may state only once.
+            if let Some(end) = self.text[at..].find('\n').filter(|_| at > start) {
+                self.text.drain(at..=at + end);
+            }
+        }
     }
 
     pub fn single(&mut self, name: &str, help: &str, value: f64) {

@@ -21,8 +21,9 @@ pub fn readings(readings: &Readings, policy: &Policy) -> String {
     page.text
 }
 
-pub fn health(snapshot: &Snapshot, process: Process) -> String {
-    let mut page = Page::default();
+/// `readings` followed by the exporter's own health.
+pub fn with_health(readings: String, snapshot: &Snapshot, process: Process) -> String {
+    let mut page = Page { text: readings };
     sources(&mut page, snapshot);
     exporter(&mut page, snapshot, process);
     page.text
@@ -33,7 +34,11 @@ fn labels<'a>(subject: &'a Subject, more: &[(&'static str, &'a str)]) -> Labels<
 }
 
 fn quota_labels<'a>(reading: &'a Reading, more: &[(&'static str, &'a str)]) -> Labels<'a> {
-    [vec![("quota", reading.quota.id)], labels(&reading.subject, more)].concat()
+    [("quota", reading.quota.id)]
+        .into_iter()
+        .chain(reading.subject.labels())
+        .chain(more.iter().copied())
+        .collect()
 }
 
 fn quotas(page: &mut Page, readings: &Readings) {
@@ -200,7 +205,7 @@ fn sources(page: &mut Page, snapshot: &Snapshot) {
     each(
         "bigquery_exporter_source_slowed",
         "1 if the budget holds the view below the calm rate of polling.",
-        &|id, state| id.kind.is_view().then(|| snapshot.is_slowed(id, state).into()),
+        &|id, state| id.kind.is_view().then(|| state.is_slowed.into()),
     );
     each(
         "bigquery_exporter_source_billed_bytes_total",

@@ -4,6 +4,7 @@ mod access;
 mod families;
 mod metrics;
 pub mod pages;
+pub mod publisher;
 pub mod server;
 mod status;
 pub mod summary;

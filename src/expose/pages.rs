@@ -19,8 +19,8 @@ pub struct Pages {
     pub metrics_gzip: Bytes,
     pub status: Bytes,
     pub readings: Arc<Readings>,
-    /// The start of `metrics`, which only a poll or an expiry changes.
-    readings_text: Bytes,
+    /// The length of the start of `metrics`, which only a poll or an expiry changes.
+    readings_length: usize,
     ageing: Vec<Ageing>,
 }
 
@@ -30,20 +30,26 @@ impl Pages {
     pub fn render(snapshot: &Snapshot, process: Process, unpolled: Option<&Self>) -> std::io::Result<Self> {
         let ageing = snapshot.ageing();
         let (readings, readings_text) = match unpolled.filter(|pages| pages.ageing == ageing) {
-            Some(pages) => (pages.readings.clone(), pages.readings_text.clone()),
+            Some(pages) => {
+                let text =
+                    str::from_utf8(&pages.metrics[..pages.readings_length]).map_err(std::io::Error::other)?;
+                (pages.readings.clone(), text.to_owned())
+            }
             None => {
                 let readings = snapshot.evaluate();
+                tracing::debug!(readings = readings.quotas.len(), "evaluated");
                 let text = metrics::readings(&readings, &snapshot.config.policy);
-                (Arc::new(readings), text.into())
+                (Arc::new(readings), text)
             }
         };
-        let metrics = Bytes::from([&readings_text, metrics::health(snapshot, process).as_bytes()].concat());
+        let readings_length = readings_text.len();
+        let metrics = Bytes::from(metrics::with_health(readings_text, snapshot, process));
         let mut gzip = GzEncoder::new(Vec::new(), Compression::new(GZIP_LEVEL));
         gzip.write_all(&metrics)?;
         Ok(Self {
             metrics_gzip: gzip.finish()?.into(),
             status: status::render(snapshot, &readings, process).into(),
-            readings_text: metrics.slice(..readings_text.len()),
+            readings_length,
             metrics,
             readings,
             ageing,

@@ -58,7 +58,19 @@ impl Server {
         })
     }
 
-    pub async fn accept(self: Arc<Self>, listener: TcpListener) {
+    /// Serves on a thread of its own, so that no poll, however large, can hold a scrape up.
+    pub fn start(self: &Arc<Self>, listeners: Vec<std::net::TcpListener>) -> std::io::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        for listener in listeners {
+            let _entered = runtime.enter();
+            listener.set_nonblocking(true)?;
+            runtime.spawn(self.clone().accept(TcpListener::from_std(listener)?));
+        }
+        let thread = std::thread::Builder::new().name("server".into());
+        thread.spawn(move || runtime.block_on(std::future::pending::<()>())).map(drop)
+    }
+
+    async fn accept(self: Arc<Self>, listener: TcpListener) {
         let mut connections: VecDeque<JoinHandle<()>> = VecDeque::new();
         loop {
             match listener.accept().await {

@@ -40,7 +40,7 @@ struct SourceRow {
 pub fn render(snapshot: &Snapshot, readings: &Readings, process: Process) -> String {
     let mut sources: Vec<SourceRow> = Vec::new();
     for (id, state) in &snapshot.sources {
-        let slowed = if snapshot.is_slowed(id, state) { ", slowed by the budget" } else { "" };
+        let slowed = if state.is_slowed { ", slowed by the budget" } else { "" };
         let ago = state.last_success.map(|at| human::span(snapshot.now.since(at).as_secs_f64()));
         let [last, total] =
             [state.last_billed_bytes, state.billed_bytes].map(|bytes| human::binary_bytes(bytes as f64));
@@ -70,11 +70,7 @@ pub fn render(snapshot: &Snapshot, readings: &Readings, process: Process) -> Str
         process,
         summary: Summary::new(readings),
         unread_views: snapshot.unread_views().count(),
-        guessed: snapshot
-            .guesses()
-            .filter(|(_, guessed)| *guessed)
-            .map(|(project, _)| project.to_string())
-            .collect(),
+        guessed: snapshot.guessed_projects(),
         sources,
         more_sources,
         rendered_at: time::timestamp(snapshot.now.wall).strftime("%Y-%m-%d %H:%M:%S UTC").to_string(),

@@ -18,7 +18,9 @@ impl<'a> Summary<'a> {
         let mut closest: Vec<&Reading> =
             readings.quotas.iter().filter(|reading| reading.ratio() > Some(0.0)).collect();
         let is_calm = |reading: &Reading| reading.level == Level::Normal;
-        closest.sort_by(|a, b| is_calm(a).cmp(&is_calm(b)).then_with(|| a.fullest_first(b)));
+        closest.sort_by(|a, b| {
+            is_calm(a).cmp(&is_calm(b)).then_with(|| a.fullness().fullest_first(b.fullness()))
+        });
         let mut refused: Vec<&Reading> =
             readings.quotas.iter().filter(|reading| !reading.errors.is_empty()).collect();
         refused.sort_by(|a, b| {

@@ -29,6 +29,12 @@ pub struct TableFacts {
     pub leaf_columns: f64,
 }
 
+pub struct Listing {
+    pub datasets: Vec<Dataset>,
+    /// Their datasets, if any, are left out.
+    pub unreachable: Vec<Location>,
+}
+
 pub struct Dataset {
     pub id: Name,
     pub location: Option<Location>,
@@ -65,9 +71,11 @@ impl Field {
 }
 
 #[derive(Deserialize)]
-struct Datasets {
+struct DatasetPage {
     #[serde(default)]
     datasets: Vec<ListedDataset>,
+    #[serde(default)]
+    unreachable: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -111,16 +119,16 @@ impl Google {
         }))
     }
 
-    pub async fn list_datasets(&self, project: &ProjectId) -> Result<Vec<Dataset>, Failure> {
+    pub async fn list_datasets(&self, project: &ProjectId) -> Result<Listing, Failure> {
         let path = ["bigquery", "v2", "projects", project.name(), "datasets"];
         let first = url(&self.endpoints.bigquery, &path, &[("maxResults", "1000")]);
-        let pages: Vec<Datasets> = self.list(&first).await?;
-        let listed = pages.into_iter().flat_map(|page| page.datasets);
-        Ok(listed
-            .map(|dataset| Dataset {
-                id: dataset.dataset_reference.dataset_id,
-                location: dataset.location.parse().ok(),
-            })
-            .collect())
+        let pages: Vec<DatasetPage> = self.list(&first).await?;
+        let unreachable = pages.iter().flat_map(|page| &page.unreachable);
+        let unreachable = unreachable.filter_map(|location| location.parse().ok()).collect();
+        let datasets = pages.into_iter().flat_map(|page| page.datasets).map(|dataset| Dataset {
+            id: dataset.dataset_reference.dataset_id,
+            location: dataset.location.parse().ok(),
+        });
+        Ok(Listing { datasets: datasets.collect(), unreachable })
     }
 }

@@ -1,11 +1,11 @@
 //! Runs one query: submit, wait, page, and cancel if the caller gives up.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use backon::Retryable;
-use gcp_bigquery_client::model::get_query_results_response::GetQueryResultsResponse as Page;
 use gcp_bigquery_client::model::job::Job;
 use gcp_bigquery_client::model::job_configuration::JobConfiguration;
 use gcp_bigquery_client::model::job_configuration_query::JobConfigurationQuery;
@@ -16,10 +16,12 @@ use gcp_bigquery_client::model::query_parameter_type::QueryParameterType;
 use gcp_bigquery_client::model::query_parameter_value::QueryParameterValue;
 use jiff::Timestamp;
 use reqwest::Url;
+use tokio::sync::Mutex;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::row::Row;
-use super::transport::{backoff, read_json, url};
+use super::auth::Session;
+use super::row::{Page, Reader, Row};
+use super::transport::{backoff, read_body, url};
 use super::{Failure, Google};
 use crate::name::{Location, ProjectId};
 use crate::{PROGRAM, human, time};
@@ -27,6 +29,7 @@ use crate::{PROGRAM, human, time};
 pub const LEAST_BILLED_BYTES: u64 = 10 << 20;
 const MAX_ROWS: usize = 2_000_000;
 const PAGE_ROWS: &str = "10000";
+const EMPTY_PAGES: usize = 10;
 const LONG_POLL: Duration = Duration::from_secs(10);
 const POLL_PAUSE: Duration = Duration::from_millis(100);
 const NEW_JOB_RETRIES: usize = 2;
@@ -103,33 +106,31 @@ impl Google {
         mut each: impl FnMut(Row<'_>) + Send,
     ) -> Result<i64, Failure> {
         let submitted = Timestamp::now().as_second();
-        let (job, mut page) = (|| self.run(query, billed))
+        let reader = Mutex::new(Reader::new(&mut each));
+        let (job, mut page) = (|| self.run(query, billed, &reader))
             .retry(backoff().with_max_times(NEW_JOB_RETRIES))
             .when(|trouble| matches!(trouble, Trouble::Job(failure) if failure.is_transient()))
             .await?;
         let statistics = job.statistics().await;
         let started = self.start_time(&statistics, submitted);
-        let estimate = || number(page.total_bytes_processed.as_ref()).unwrap_or(0).max(LEAST_BILLED_BYTES);
-        billed.fetch_add(bytes_billed(&statistics).unwrap_or_else(estimate), Ordering::Relaxed);
+        let estimate = page.bytes_processed.unwrap_or(0).max(LEAST_BILLED_BYTES);
+        billed.fetch_add(bytes_billed(&statistics).unwrap_or(estimate), Ordering::Relaxed);
 
-        let total: usize = number(page.total_rows.as_ref()).unwrap_or(0);
+        let total = page.total_rows;
         if total > MAX_ROWS {
             let [total, most] = [total, MAX_ROWS].map(|rows| human::count(rows as f64));
             return Err(Failure::own(Failure::TOO_LARGE, format!("{total} rows; at most {most} are read")));
         }
-        let fields = page.schema.take().and_then(|schema| schema.fields).unwrap_or_default();
-        let columns: Vec<String> = fields.into_iter().map(|field| field.name).collect();
-        let mut read = 0;
-        loop {
-            for row in page.rows.take().into_iter().flatten() {
-                each(Row { columns: &columns, cells: row.columns.as_deref().unwrap_or_default() });
-                read += 1;
-            }
-            match page.page_token.filter(|token| !token.is_empty() && read <= total) {
-                Some(token) => page = self.get(&job.results_url(&[("pageToken", &token)])).await?,
-                None => break,
-            }
+        // Pages that go on without rows, or past the total, end in the error below.
+        for pages in 0usize.. {
+            let read = reader.lock().await.rows_read;
+            let Some(token) = page.next.filter(|_| read <= total && pages <= read + EMPTY_PAGES) else {
+                break;
+            };
+            let url = job.results_url(&[("pageToken", &token)]);
+            page = self.call(|session| read_page(session, &url, &reader)).await?;
         }
+        let read = reader.into_inner().rows_read;
         if read != total {
             return Err(Failure::bad_response(format!("{read} rows arrived of {total}")));
         }
@@ -164,12 +165,17 @@ impl Google {
         }
     }
 
-    async fn run(&self, query: &Query<'_>, billed: &AtomicU64) -> Result<(JobHandle, Page), Trouble> {
+    async fn run(
+        &self,
+        query: &Query<'_>,
+        billed: &AtomicU64,
+        reader: &Mutex<Reader<'_>>,
+    ) -> Result<(JobHandle, Page), Trouble> {
         let job = self.new_job(query);
         let mut guard = CancelOnDrop { job: Some(job.clone()), _pending: self.cancellations.token() };
         let outcome = async {
             job.insert(query, false).await?;
-            let page = job.first_page().await;
+            let page = job.first_page(reader).await;
             // A job whose result cannot be read is billed all the same.
             if matches!(page, Err(Trouble::Request(_))) {
                 billed.fetch_add(bytes_billed(&job.statistics().await).unwrap_or(0), Ordering::Relaxed);
@@ -222,11 +228,11 @@ impl JobHandle {
     }
 
     /// Result pages bypass the BigQuery client, which would load a reply of any size.
-    async fn first_page(&self) -> Result<Page, Trouble> {
+    async fn first_page(&self, reader: &Mutex<Reader<'_>>) -> Result<Page, Trouble> {
         let wait = LONG_POLL.min(self.google.request_timeout / 2).as_millis().to_string();
         let url = self.results_url(&[("timeoutMs", &wait)]);
         let ask = || async {
-            match self.google.attempt(|session| read_json::<Page>(session, &url)).await {
+            match self.google.attempt(|session| read_page(session, &url, reader)).await {
                 Ok(page) if page.job_complete.is_some() => Ok(page),
                 Ok(_) => Err(Failure::bad_response("the reply is not a query result").into()),
                 // A failed job and a failed request look alike here; the job's status tells them apart.
@@ -256,7 +262,7 @@ impl JobHandle {
     }
 
     async fn fetch(&self) -> Result<Job, Failure> {
-        let send = |session: std::sync::Arc<super::auth::Session>| async move {
+        let send = |session: Arc<Session>| async move {
             let jobs = session.bigquery.job();
             Ok(jobs.get_job(self.project.name(), &self.id, Some(self.location.name())).await?)
         };
@@ -278,6 +284,11 @@ impl JobHandle {
         let accepted = cancelled.await.is_ok();
         tracing::debug!(job = self.id, accepted, "asked to cancel an abandoned job");
     }
+}
+
+async fn read_page(session: Arc<Session>, url: &Url, reader: &Mutex<Reader<'_>>) -> Result<Page, Failure> {
+    let body = read_body(session, url).await?;
+    reader.lock().await.read(&body)
 }
 
 fn bytes_billed(statistics: &JobStatistics) -> Option<u64> {

@@ -1,29 +1,110 @@
-//! One row of a query result, read by column name.
+//! The rows of a query result, read by column name without copying their text.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 
-use gcp_bigquery_client::model::table_cell::TableCell;
-use serde_json::Value;
+use foldhash::HashMap;
+use gcp_bigquery_client::model::table_schema::TableSchema;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
+use super::Failure;
+use super::transport::parse_json;
 use crate::name::Name;
 
 /// The column whose cell is missing or is not of the expected type.
 #[derive(Debug)]
 pub struct BadCell(pub &'static str);
 
+/// The position of each column.
+type Columns = HashMap<String, usize>;
+
 pub struct Row<'a> {
-    pub(super) columns: &'a [String],
-    pub(super) cells: &'a [TableCell],
+    columns: &'a Columns,
+    cells: &'a [Cell<'a>],
+}
+
+#[derive(Deserialize)]
+struct Cells<'a> {
+    #[serde(default, borrow)]
+    f: Vec<Cell<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Cell<'a> {
+    #[serde(borrow)]
+    v: Option<Value<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Value<'a> {
+    Text(#[serde(borrow)] Cow<'a, str>),
+    Other(IgnoredAny),
+}
+
+/// What a page of results says beside its rows.
+pub(super) struct Page {
+    pub job_complete: Option<bool>,
+    pub total_rows: usize,
+    pub bytes_processed: Option<u64>,
+    pub next: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Reply<'a> {
+    job_complete: Option<bool>,
+    schema: Option<TableSchema>,
+    total_rows: Option<String>,
+    total_bytes_processed: Option<String>,
+    page_token: Option<String>,
+    #[serde(borrow)]
+    rows: Option<Vec<Cells<'a>>>,
+}
+
+/// Passes on the rows of one result, a page at a time.
+pub(super) struct Reader<'a> {
+    each: &'a mut (dyn FnMut(Row<'_>) + Send),
+    /// From the first page of the finished job.
+    columns: Option<Columns>,
+    pub rows_read: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(each: &'a mut (dyn FnMut(Row<'_>) + Send)) -> Self {
+        Self { each, columns: None, rows_read: 0 }
+    }
+
+    /// A page that fails has passed on no row, so it can be asked for again.
+    pub fn read(&mut self, body: &[u8]) -> Result<Page, Failure> {
+        let reply: Reply<'_> = parse_json(body)?;
+        if self.columns.is_none() && reply.job_complete == Some(true) {
+            // Google gives both only if the query succeeded. Without them, no rows is not "no jobs".
+            let fields = reply.schema.and_then(|schema| schema.fields).filter(|_| reply.total_rows.is_some());
+            let fields = fields.ok_or_else(|| Failure::bad_response("the reply is not a query result"))?;
+            self.columns = Some(fields.into_iter().map(|field| field.name).zip(0..).collect());
+        }
+        if let Some((columns, rows)) = self.columns.as_ref().zip(reply.rows) {
+            rows.iter().for_each(|row| (self.each)(Row { columns, cells: &row.f }));
+            self.rows_read += rows.len();
+        }
+        Ok(Page {
+            job_complete: reply.job_complete,
+            total_rows: reply.total_rows.and_then(|count| count.parse().ok()).unwrap_or(0),
+            bytes_processed: reply.total_bytes_processed.and_then(|bytes| bytes.parse().ok()),
+            next: reply.page_token.filter(|token| !token.is_empty()),
+        })
+    }
 }
 
 impl<'a> Row<'a> {
     pub fn text(&self, column: &'static str) -> Result<Option<&'a str>, BadCell> {
-        let position = self.columns.iter().position(|name| name == column);
-        let cell = position.and_then(|position| self.cells.get(position)).ok_or(BadCell(column))?;
-        match &cell.value {
-            None | Some(Value::Null) => Ok(None),
-            Some(Value::String(text)) => Ok(Some(text)),
-            Some(_) => Err(BadCell(column)),
+        let cell = self.columns.get(column).and_then(|position| self.cells.get(*position));
+        match &cell.ok_or(BadCell(column))?.v {
+            None => Ok(None),
+            Some(Value::Text(text)) => Ok(Some(text)),
+            Some(Value::Other(_)) => Err(BadCell(column)),
         }
     }
 
@@ -35,7 +116,7 @@ impl<'a> Row<'a> {
         Ok(self.text(column)?.is_some_and(|text| text.eq_ignore_ascii_case("true")))
     }
 
-    fn parsed<T: FromStr>(&self, column: &'static str) -> Result<Option<T>, BadCell> {
+    pub fn parsed<T: FromStr>(&self, column: &'static str) -> Result<Option<T>, BadCell> {
         self.text(column)?.map(|text| text.parse().map_err(|_| BadCell(column))).transpose()
     }
 
@@ -48,6 +129,10 @@ impl<'a> Row<'a> {
     pub fn amount(&self, column: &'static str) -> Result<f64, BadCell> {
         let amount: f64 = self.parsed(column)?.unwrap_or(0.0);
         (amount.is_finite() && amount >= 0.0).then_some(amount).ok_or(BadCell(column))
+    }
+
+    pub fn count(&self, column: &'static str) -> Result<u32, BadCell> {
+        Ok(self.amount(column)? as u32)
     }
 
     pub fn required<T>(

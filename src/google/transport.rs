@@ -55,7 +55,7 @@ impl Google {
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, url: &Url) -> Result<T, Failure> {
-        self.call(|session| read_json(session, url)).await
+        self.call(|session| async { parse_json(&read_body(session, url).await?) }).await
     }
 
     /// Every page of a list call.
@@ -82,7 +82,7 @@ impl Google {
     }
 }
 
-pub(super) async fn read_json<T: DeserializeOwned>(session: Arc<Session>, url: &Url) -> Result<T, Failure> {
+pub(super) async fn read_body(session: Arc<Session>, url: &Url) -> Result<Vec<u8>, Failure> {
     let token = session.credentials.access_token().await;
     let token = token.map_err(|_| Failure::own(Failure::NETWORK, "the token lapsed"))?.token;
     let mut reply = session.http.get(url.clone()).bearer_auth(token).send().await?;
@@ -96,7 +96,13 @@ pub(super) async fn read_json<T: DeserializeOwned>(session: Arc<Session>, url: &
     if !reply.status().is_success() {
         return Err(Failure::from_reply(reply.status().as_u16(), &body));
     }
-    serde_json::from_slice(&body).map_err(|_| Failure::bad_response("the reply is not the API's JSON"))
+    Ok(body)
+}
+
+pub(super) fn parse_json<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Failure> {
+    // Checking the whole text once is far quicker than checking each string.
+    let parsed = str::from_utf8(body).ok().and_then(|text| serde_json::from_str(text).ok());
+    parsed.ok_or_else(|| Failure::bad_response("the reply is not the API's JSON"))
 }
 
 /// A 64-bit integer, which Google's JSON writes as a string.

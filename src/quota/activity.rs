@@ -1,6 +1,9 @@
 //! All sources as one picture, in which every job and request appears once.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use foldhash::{HashMap, HashMapExt, HashSet};
 
 use crate::google::Failure;
 use crate::google::cloud_quotas::PublishedLimit;
@@ -8,17 +11,19 @@ use crate::google::metadata::{Partitioning, TableFacts};
 use crate::name::{Location, Name, ProjectId, TableId};
 use crate::source::ingest::IngestKey;
 use crate::source::jobs::JobKey;
-use crate::source::ledger::{COARSE_BUCKET, Key, Ledger, MINUTE_SPAN, Point, points_since};
+use crate::source::ledger::{COARSE_BUCKET, Edges, Key, Ledger, MINUTE_SPAN, Point, Track, points_since};
 use crate::source::monitoring::Monitored;
 use crate::source::timeline::TimelineKey;
 use crate::source::{Data, SourceId, SourceKind};
-use crate::time::{DAY, MINUTE, floor, pacific_midnight};
+use crate::time::{MINUTE, floor};
 
 /// One source, as the scheduler hands it over.
 pub struct Observed<'a> {
     pub id: &'a SourceId,
     pub billing_project: &'a ProjectId,
     pub data: Option<&'a Data>,
+    /// Its last poll succeeded.
+    pub is_up: bool,
     /// Its last good poll is recent enough to be shown.
     pub live: bool,
     /// An answer is on its way, and a guess meanwhile could raise a false alarm.
@@ -36,7 +41,9 @@ pub struct Origin<'a> {
     pub location: &'a Location,
     pub live: bool,
     pub as_of: i64,
-    pub midnight: i64,
+    pub edges: Edges,
+    /// Those that its ledger's totals were added up for.
+    totalled: Edges,
     pub recent: i64,
     pub peak_second: i64,
     pub peak_minute: i64,
@@ -51,16 +58,27 @@ impl Origin<'_> {
 
 /// The points of one key.
 pub struct Part<'a, K: Key> {
-    pub origin: Origin<'a>,
+    pub origin: Rc<Origin<'a>>,
     pub key: &'a K,
-    pub points: &'a [Point<K::Sums>],
+    track: &'a Track<K>,
+    /// The bucket of the last point.
+    pub latest: i64,
     /// Of a job's destination, once that is decided.
     pub partitioning: Option<Partitioning>,
 }
 
 impl<'a, K: Key> Part<'a, K> {
+    pub fn points(&self) -> &'a [Point<K::Sums>] {
+        &self.track.points
+    }
+
+    pub fn totals(&self) -> K::Totals {
+        let Origin { edges, totalled, .. } = *self.origin;
+        if edges == totalled { self.track.totals } else { K::totals(self.points(), edges) }
+    }
+
     pub fn since(&self, time: i64) -> &'a [Point<K::Sums>] {
-        points_since(self.points, time)
+        if self.latest < time { &[] } else { points_since(self.points(), time) }
     }
 
     pub fn last(&self, span: i64) -> &'a [Point<K::Sums>] {
@@ -77,12 +95,7 @@ pub struct Seen<'a, K: Key> {
 }
 
 impl<'a, K: Key> Seen<'a, K> {
-    fn new(
-        sources: &[Observed<'a>],
-        kind: SourceKind,
-        peak: i64,
-        ledger_of: fn(&Data) -> Option<&Ledger<K>>,
-    ) -> Self {
+    fn new(sources: &[Observed<'a>], kind: SourceKind, ledger_of: fn(&Data) -> Option<&Ledger<K>>) -> Self {
         let of_kind = sources.iter().filter(|source| source.id.kind == kind);
         let ledgers: Vec<(&Observed<'a>, &'a Location, &'a Ledger<K>)> = of_kind
             .filter_map(|source| Some((source, source.id.location.as_ref()?, ledger_of(source.data?)?)))
@@ -99,10 +112,11 @@ impl<'a, K: Key> Seen<'a, K> {
                 location,
                 live: source.live,
                 as_of,
-                midnight: pacific_midnight(as_of),
+                edges: Edges::at(as_of),
+                totalled: ledger.edges,
                 recent: source.recent,
-                peak_second: (as_of - peak).max(ledger.detailed_since),
-                peak_minute: floor(as_of - peak, MINUTE).max(ledger.detailed_since),
+                peak_second: (as_of - ledger.peak).max(ledger.detailed_since),
+                peak_minute: floor(as_of - ledger.peak, MINUTE).max(ledger.detailed_since),
             };
             for project in ledger.projects.iter().chain([source.id.project.name()]) {
                 let speaker = speakers.entry((project, location)).or_insert(origin);
@@ -115,20 +129,24 @@ impl<'a, K: Key> Seen<'a, K> {
         let mut midnights: HashMap<&Name, i64> = HashMap::new();
         for (&(project, _), origin) in speakers.iter().filter(|(_, origin)| origin.live) {
             let midnight = midnights.entry(project).or_default();
-            *midnight = origin.midnight.max(*midnight);
+            *midnight = origin.edges.midnight.max(*midnight);
         }
         for ((project, _), origin) in &mut speakers {
-            origin.midnight = midnights.get(project).copied().unwrap_or(origin.midnight);
+            origin.edges.midnight = midnights.get(project).copied().unwrap_or(origin.edges.midnight);
         }
 
-        let mut parts = Vec::new();
+        let mut parts = Vec::with_capacity(ledgers.iter().map(|(.., ledger)| ledger.tracks.len()).sum());
         for (source, location, ledger) in ledgers {
-            for (key, points) in &ledger.series {
-                let speaker = speakers.get(&(key.project(), location));
-                if let Some(&origin) = speaker.filter(|origin| std::ptr::eq(origin.source, source.id)) {
-                    parts.push(Part { origin, key, points, partitioning: None });
-                }
-            }
+            let spoken_for = ledger.projects.iter().filter_map(|project| {
+                let origin =
+                    speakers.get(&(project, location)).filter(|origin| origin.source == source.id)?;
+                Some((project, Rc::new(*origin)))
+            });
+            let origins: HashMap<&Name, Rc<Origin<'a>>> = spoken_for.collect();
+            parts.extend(ledger.tracks.iter().filter_map(|(key, track)| {
+                let origin = origins.get(key.project())?.clone();
+                Some(Part { origin, key, track, latest: track.latest, partitioning: None })
+            }));
         }
         let is_unread = |id: &&SourceId| {
             id.kind == kind
@@ -157,18 +175,18 @@ pub struct Activity<'a> {
 impl<'a> Activity<'a> {
     pub fn new(sources: &[Observed<'a>], peak: i64) -> Self {
         let ingest = |kind: SourceKind| {
-            Seen::new(sources, kind, peak, |data| match data {
+            Seen::new(sources, kind, |data| match data {
                 Data::Ingest(ledger) => Some(ledger),
                 _ => None,
             })
         };
         let mut activity = Self {
             peak,
-            jobs: Seen::new(sources, SourceKind::Jobs, peak, |data| match data {
+            jobs: Seen::new(sources, SourceKind::Jobs, |data| match data {
                 Data::Jobs(ledger) => Some(ledger),
                 _ => None,
             }),
-            timeline: Seen::new(sources, SourceKind::JobsTimeline, peak, |data| match data {
+            timeline: Seen::new(sources, SourceKind::JobsTimeline, |data| match data {
                 Data::Timeline(ledger) => Some(ledger),
                 _ => None,
             }),
@@ -212,27 +230,33 @@ impl<'a> Activity<'a> {
 
     /// From `tables.get`; failing that, from the job rows.
     fn decide_partitioning(&mut self, sources: &[Observed<'a>]) {
-        let looks_partitioned = |job: &&Part<'a, JobKey>| {
-            job.last(DAY).iter().any(|point| job.key.decorated || point.sums.most_partitions > 1.0)
-        };
-        let partitioned: HashSet<&TableId> =
-            self.jobs.parts.iter().filter(looks_partitioned).filter_map(|job| job.key.table()).collect();
         let lookups = sources.iter().filter(|source| source.id.kind == SourceKind::Tables);
         let awaited: HashMap<&SourceId, Option<&Data>> =
             lookups.filter(|source| source.awaited).map(|source| (source.id, source.data)).collect();
 
-        for job in &mut self.jobs.parts {
-            let Some(table) = job.key.table() else { continue };
-            let is_awaited = || match awaited.get(&job.origin.source.tables()) {
-                Some(Some(Data::Tables(asked))) => !asked.0.contains_key(table),
-                lookup => lookup.is_some(),
-            };
-            job.partitioning = match self.tables.get(table) {
-                Some((facts, _)) => Some(facts.partitioning),
-                None if is_awaited() => None,
-                None if partitioned.contains(table) => Some(Partitioning::Column),
-                None => Some(Partitioning::None),
-            };
+        let (mut guessed, mut partitioned) = (Vec::new(), HashSet::default());
+        for jobs in self.jobs.parts.chunk_by_mut(|a, b| a.origin.source == b.origin.source) {
+            let lookup = awaited.get(&jobs[0].origin.source.tables());
+            for job in jobs {
+                let Some(table) = job.key.table() else { continue };
+                job.partitioning = self.tables.get(table).map(|(facts, _)| facts.partitioning);
+                if job.partitioning.is_some() {
+                    continue;
+                }
+                let day = job.totals().last_day;
+                if job.key.decorated && day.jobs > 0 || day.most_partitions > 1 {
+                    partitioned.insert(table);
+                }
+                let is_awaited = match lookup {
+                    Some(Some(Data::Tables(asked))) => !asked.0.contains_key(table),
+                    lookup => lookup.is_some(),
+                };
+                guessed.extend((!is_awaited).then_some((table, &mut job.partitioning)));
+            }
+        }
+        for (table, partitioning) in guessed {
+            *partitioning =
+                Some(if partitioned.contains(table) { Partitioning::Column } else { Partitioning::None });
         }
     }
 }

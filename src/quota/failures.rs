@@ -1,7 +1,9 @@
 //! Counts failed jobs and refused requests, each once.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::AddAssign;
+
+use foldhash::HashMap;
 
 use super::activity::{Activity, Observed, Part};
 use super::catalogue;
@@ -10,7 +12,8 @@ use super::entry::Quota;
 use super::job::Job;
 use super::measure::sum;
 use super::subject::{Per, Subject};
-use crate::name::Name;
+use crate::name::{Location, Name};
+use crate::source::ingest::IngestKey;
 use crate::source::jobs::{JobError, State};
 use crate::source::ledger::{COARSE_BUCKET, Key, MINUTE_SPAN};
 use crate::source::{SourceId, SourceKind};
@@ -41,8 +44,13 @@ impl<T: AddAssign> AddAssign for Windowed<T> {
 }
 
 impl Windowed {
-    fn of<K: Key>(part: &Part<'_, K>, amount: fn(&K::Sums) -> f64) -> Self {
-        let over = |span: i64| sum(part.last(span).iter().map(|point| amount(&point.sums)));
+    fn of_jobs(job: &Job<'_>) -> Self {
+        let recent = sum(job.last(job.origin.recent).iter().map(|point| point.sums.jobs.into()));
+        Self { recent, day: job.totals().last_day.jobs.into() }
+    }
+
+    fn of_requests(part: &Part<'_, IngestKey>) -> Self {
+        let over = |span: i64| sum(part.last(span).iter().map(|point| point.sums.requests));
         Self { recent: over(part.origin.recent), day: over(DAY) }
     }
 }
@@ -64,36 +72,38 @@ fn place(job: &Job<'_>) -> Subject {
 }
 
 pub fn finished_jobs(activity: &Activity<'_>) -> JobCounts {
-    let mut counts = JobCounts::new();
-    for (project, origin) in &activity.jobs.watched {
-        let place = Per::Location.subject(project, origin.location, None, None);
-        counts.extend(JOB_TYPES.map(|job_type| ((place.clone(), job_type.into()), Windowed::default())));
+    let job_types = JOB_TYPES.map(Name::from);
+    let background = Name::from("BACKGROUND");
+    let mut counts: HashMap<(&Name, &Location, &Name), Windowed> = HashMap::default();
+    for &(project, origin) in &activity.jobs.watched {
+        counts.extend(job_types.iter().map(|kind| ((project, origin.location, kind), Windowed::default())));
     }
     for job in activity.jobs.parts.iter().filter(|job| job.origin.live && job.key.state == State::Done) {
-        let count = Windowed::of(job, |sums| sums.jobs);
+        let count = Windowed::of_jobs(job);
         if count.day > 0.0 {
-            let job_type = job.key.job_type.clone().unwrap_or_else(|| "BACKGROUND".into());
-            *counts.entry((place(job), job_type)).or_default() += count;
+            let kind = job.key.job_type.as_ref().unwrap_or(&background);
+            *counts.entry((&job.key.project, job.origin.location, kind)).or_default() += count;
         }
     }
-    counts
+    let named = counts.into_iter().map(|((project, location, kind), count)| {
+        ((Per::Location.subject(project, location, None, None), kind.clone()), count)
+    });
+    named.collect()
 }
 
 /// Every failed job by reason, and those that a quota refused.
 pub fn failed_jobs<'a>(activity: &Activity<'a>) -> (JobCounts, Vec<Refusal<'a>>) {
     let done = activity.jobs.parts.iter().filter(|job| job.origin.live && job.key.state == State::Done);
-    let failed = done.filter_map(|job| Some((job, job.key.error.as_ref()?)));
+    let mut failed: Vec<_> = done.filter_map(|job| Some((job, job.key.error.as_ref()?))).collect();
+    // Scripts compete for the same statements, and must do so in the same order on every replica.
+    failed.sort_unstable_by_key(|(job, _)| job.is_script().then_some(job.key));
     let mut statements = Statements::default();
-    for (job, error) in failed.clone().filter(|(job, _)| job.key.in_script && !job.is_script()) {
+    for (job, error) in failed.iter().filter(|(job, _)| job.key.in_script && !job.is_script()) {
         statements.add(job, error);
     }
     let (mut by_reason, mut refusals) = (JobCounts::new(), Vec::new());
     for (job, error) in failed {
-        let count = if job.is_script() {
-            statements.unexplained(job, error)
-        } else {
-            Windowed::of(job, |sums| sums.jobs)
-        };
+        let count = if job.is_script() { statements.unexplained(job, error) } else { Windowed::of_jobs(job) };
         if count.day == 0.0 {
             continue;
         }
@@ -131,8 +141,8 @@ impl<'a> Statements<'a> {
 
     fn add(&mut self, job: &Job<'a>, error: &'a JobError) {
         let alike = self.alike(job, error);
-        for point in job.points {
-            *alike.entry(Self::cold_bucket(job, point.at)).or_default() += point.sums.jobs;
+        for point in job.points() {
+            *alike.entry(Self::cold_bucket(job, point.at)).or_default() += f64::from(point.sums.jobs);
         }
     }
 
@@ -142,7 +152,7 @@ impl<'a> Statements<'a> {
         let mut own = Windowed::default();
         for point in script.last(DAY) {
             let at = Self::cold_bucket(script, point.at);
-            let mut left = point.sums.jobs;
+            let mut left = f64::from(point.sums.jobs);
             for (_, statements) in alike.range_mut(at - SCRIPT_LAG..=at).rev() {
                 let matched = left.min(*statements);
                 *statements -= matched;
@@ -163,7 +173,7 @@ pub fn refused_requests<'a>(activity: &Activity<'a>) -> Vec<Refusal<'a>> {
                 quota,
                 subject: quota.per.subject(&part.key.project, part.origin.location, None, None),
                 reason: part.key.code.clone(),
-                count: Windowed::of(part, |sums| sums.requests),
+                count: Windowed::of_requests(part),
                 source: Some(part.origin.source),
             }));
         }

@@ -1,7 +1,8 @@
 //! The operator's choices, and the limit in force.
 
-use std::collections::HashMap;
+use std::sync::LazyLock;
 
+use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::entry::{Class, Quota, Where};
@@ -12,7 +13,7 @@ use crate::name::{Location, Name, ProjectId};
 const WARNING: f64 = 0.8;
 const CRITICAL: f64 = 0.95;
 /// Stands for every principal that is not named.
-const PEOPLE: &str = "people";
+static PEOPLE: LazyLock<Name> = LazyLock::new(|| "people".into());
 
 #[derive(Clone)]
 pub struct Policy {
@@ -108,7 +109,7 @@ impl Policy {
         match self.principals {
             Principals::All => name.clone(),
             Principals::ServiceAccounts if is_service_account => name.clone(),
-            _ => PEOPLE.into(),
+            _ => PEOPLE.clone(),
         }
     }
 }

@@ -43,16 +43,16 @@ impl Reading {
         self.limit?.value
     }
 
-    fn share(&self, usage: Option<f64>) -> Option<f64> {
-        Some(usage? / self.limit_value().filter(|limit| *limit > 0.0)?)
+    pub fn fullness(&self) -> Fullness {
+        Fullness::new(self.usage, self.limit)
     }
 
     pub fn ratio(&self) -> Option<f64> {
-        self.share(self.usage)
+        self.fullness().ratio
     }
 
     pub fn sustained_ratio(&self) -> Option<f64> {
-        self.share(self.sustained)
+        Fullness::new(self.sustained, self.limit).ratio
     }
 
     /// Left out where it could only ever be the default.
@@ -66,12 +66,24 @@ impl Reading {
         self.errors.values().for_each(|count| total += *count);
         total
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct Fullness {
+    pub ratio: Option<f64>,
+    usage: Option<f64>,
+}
+
+impl Fullness {
+    pub fn new(usage: Option<f64>, limit: Option<Limit>) -> Self {
+        let limit = limit.and_then(|limit| limit.value).filter(|limit| *limit > 0.0);
+        Self { ratio: usage.zip(limit).map(|(usage, limit)| usage / limit), usage }
+    }
 
     /// The higher ratio first; where there is none, the higher usage.
-    pub fn fullest_first(&self, other: &Self) -> Ordering {
-        let descending = |value: fn(&Self) -> Option<f64>| {
-            value(other).unwrap_or(-1.0).total_cmp(&value(self).unwrap_or(-1.0))
-        };
-        descending(Self::ratio).then_with(|| descending(|reading| reading.usage))
+    pub fn fullest_first(self, other: Self) -> Ordering {
+        let descending =
+            |own: Option<f64>, other: Option<f64>| other.unwrap_or(-1.0).total_cmp(&own.unwrap_or(-1.0));
+        descending(self.ratio, other.ratio).then(descending(self.usage, other.usage))
     }
 }

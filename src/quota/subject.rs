@@ -44,6 +44,23 @@ impl Per {
     }
 
     /// Keeps what this scope needs. Without a table, a table's quota falls to the project.
+    pub fn narrow<'a>(
+        self,
+        project: &'a Name,
+        location: &'a Location,
+        table: Option<&'a TableId>,
+        user: Option<&'a Name>,
+    ) -> SubjectRef<'a> {
+        let table = table.filter(|_| matches!(self, Self::Table | Self::Dataset));
+        SubjectRef {
+            project: table.map_or(project, |table| &table.project),
+            location: self.has_location().then_some(location),
+            dataset: table.map(|table| &table.dataset),
+            table: table.filter(|_| self == Self::Table).map(|table| &table.table),
+            user: user.filter(|_| matches!(self, Self::User | Self::Method)),
+        }
+    }
+
     pub fn subject(
         self,
         project: &Name,
@@ -51,19 +68,40 @@ impl Per {
         table: Option<&TableId>,
         user: Option<&Name>,
     ) -> Subject {
-        let table = table.filter(|_| matches!(self, Self::Table | Self::Dataset));
-        Subject {
-            project: table.map_or(project, |table| &table.project).clone(),
-            location: self.has_location().then(|| location.clone()),
-            dataset: table.map(|table| table.dataset.clone()),
-            table: table.filter(|_| self == Self::Table).map(|table| table.table.clone()),
-            user: user.filter(|_| matches!(self, Self::User | Self::Method)).cloned(),
+        self.narrow(project, location, table, user).into()
+    }
+}
+
+/// A subject that borrows its names, to group by.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SubjectRef<'a> {
+    project: &'a Name,
+    location: Option<&'a Location>,
+    dataset: Option<&'a Name>,
+    table: Option<&'a Name>,
+    user: Option<&'a Name>,
+}
+
+impl From<SubjectRef<'_>> for Subject {
+    fn from(subject: SubjectRef<'_>) -> Self {
+        Self {
+            project: subject.project.clone(),
+            location: subject.location.cloned(),
+            dataset: subject.dataset.cloned(),
+            table: subject.table.cloned(),
+            user: subject.user.cloned(),
             method: None,
         }
     }
 }
 
 impl Subject {
+    /// Its project and location alone.
+    pub fn place(&self) -> Self {
+        let (project, location) = (self.project.clone(), self.location.clone());
+        Self { project, location, dataset: None, table: None, user: None, method: None }
+    }
+
     /// The parts that it has, under their label names.
     pub fn labels(&self) -> impl Iterator<Item = (&'static str, &str)> {
         [

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::config::Polling;
+use crate::config::{Config, Polling};
+use crate::human::GIB;
 use crate::name::Scope;
+use crate::quota::lull;
 use crate::source::{SourceId, SourceKind};
 
-const GIB: f64 = (1u64 << 30) as f64;
 const DAY: Duration = Duration::from_hours(24);
 const COLD_INTERVAL: Duration = Duration::from_hours(6);
 /// Other views are slowed to this before `jobs` is slowed at all.
@@ -42,9 +43,15 @@ pub fn daily_budget<'a>(poll: &Polling, sources: impl Iterator<Item = &'a Source
     })
 }
 
-/// What a day costs if every poll is calm and bills Google's minimum.
-pub fn daily_floor<'a>(poll: &Polling, sources: impl Iterator<Item = &'a SourceId>) -> f64 {
-    sources.map(|id| id.kind.least_billed_bytes()).sum::<u64>() as f64 * daily(poll.calm_interval)
+/// What a day costs if nothing happens in it, and every poll bills Google's minimum.
+pub fn daily_floor<'a>(config: &Config, sources: impl Iterator<Item = &'a SourceId>) -> f64 {
+    sources.fold(0.0, |sum, id| {
+        let can_rest = id.kind == SourceKind::JobsTimeline
+            && config.reads(SourceKind::Jobs, id.scope)
+            && lull::is_possible(&config.policy);
+        let interval = if can_rest { config.poll.resting_interval() } else { config.poll.calm_interval };
+        sum + id.kind.least_billed_bytes() as f64 * daily(interval)
+    })
 }
 
 impl Demand {

@@ -2,34 +2,32 @@
 //! takes nothing with it.
 
 pub mod budget;
+mod pace;
 mod snapshot;
 mod state;
 pub mod wanted;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::{Itertools, izip};
 use tokio::task::{JoinError, JoinSet};
 
 pub use self::snapshot::{Ageing, Snapshot};
 pub use self::state::SourceState;
 
-use self::budget::{Demand, Plan};
+use self::pace::{PLACE_HELD, POLLS_AT_ONCE, Pace};
 use self::state::Run;
 use crate::config::Config;
 use crate::google::Failure;
-use crate::human;
 use crate::name::{Location, Name, ProjectId, Scope};
-use crate::quota::classify;
+use crate::quota::{Attention, classify};
 use crate::source::fix::{ANY_MEMBER, Fix};
+use crate::source::ledger::Range;
 use crate::source::{Data, Outcome, Poll, SourceId, SourceKind, Upstream};
 use crate::time::{Clock, Moment};
 
-/// Of views, and again of other sources. Google limits INFORMATION_SCHEMA queries for each user.
-const POLLS_AT_ONCE: usize = 3;
-/// A poll gives up its place after this long, so that hung ones cannot block the rest.
-const PLACE_HELD: Duration = Duration::from_secs(15);
 /// The longest that a jump of the wall clock goes unnoticed.
 const LONGEST_STEP: Duration = Duration::from_secs(1);
 
@@ -39,9 +37,7 @@ pub struct Scheduler {
     clock: Clock,
     sources: BTreeMap<SourceId, SourceState>,
     polls: JoinSet<Outcome>,
-    urgent: HashSet<SourceId>,
-    plan: Plan,
-    announced_cost: (f64, f64),
+    pace: Pace,
 }
 
 impl Scheduler {
@@ -52,9 +48,7 @@ impl Scheduler {
             clock,
             sources: BTreeMap::new(),
             polls: JoinSet::new(),
-            urgent: HashSet::new(),
-            plan: Plan::default(),
-            announced_cost: (0.0, 0.0),
+            pace: Pace::default(),
         };
         scheduler.reconcile();
         scheduler
@@ -67,9 +61,9 @@ impl Scheduler {
     }
 
     /// True if that is a change.
-    pub fn set_urgent(&mut self, urgent: &HashSet<SourceId>) -> bool {
-        let is_change = self.urgent != *urgent;
-        self.urgent.clone_from(urgent);
+    pub fn attend(&mut self, attention: &Attention) -> bool {
+        let is_change = self.pace.attention != *attention;
+        self.pace.attention.clone_from(attention);
         self.replan();
         is_change
     }
@@ -79,8 +73,8 @@ impl Scheduler {
             config: self.config.clone(),
             sources: self.sources.clone(),
             now: self.clock.now(),
-            daily_budget: budget::daily_budget(&self.config.poll, self.sources.keys()),
-            planned_daily_bytes: self.plan.daily_bytes,
+            daily_budget: self.pace.daily_budget,
+            planned_daily_bytes: self.pace.plan.daily_bytes,
         }
     }
 
@@ -104,61 +98,68 @@ impl Scheduler {
     }
 
     async fn wait(&mut self, at_most: Duration) -> bool {
-        tokio::select! {
+        let mut found_sources = tokio::select! {
             Some(ended) = self.polls.join_next_with_id() => self.finish(ended),
             () = tokio::time::sleep(at_most) => return false,
-        }
+        };
         while let Some(ended) = self.polls.try_join_next_with_id() {
-            self.finish(ended);
+            found_sources |= self.finish(ended);
         }
-        self.reconcile();
+        if found_sources {
+            self.reconcile()
+        } else {
+            self.replan()
+        }
         true
     }
 
     /// Returns how long it is until another source is due.
     fn start(&mut self, is_eligible: impl Fn(&SourceState) -> bool) -> Duration {
         let now = self.clock.now();
-        let (mut busy, mut due, mut wait) = ([0; 2], Vec::new(), LONGEST_STEP);
+        let (mut busy, mut due, mut wait) = ([0; 2], [Vec::new(), Vec::new()], LONGEST_STEP);
         for (id, state) in &self.sources {
             match (&state.running, state.time_until_due(&self.config.poll, now)) {
                 (Some(run), _) => {
                     busy[usize::from(id.kind.is_view())] += usize::from(now.since(run.started) < PLACE_HELD)
                 }
                 (None, Duration::ZERO) if is_eligible(state) => {
-                    due.push((state.last_finished.map(|at| at.instant), id.clone()))
+                    due[usize::from(id.kind.is_view())].push((state.lateness(&self.config.poll, now), id))
                 }
                 (None, until) => wait = wait.min(until),
             }
         }
-        // The longest unread first, so that none starves.
-        due.sort();
-        for (_, id) in due {
-            let busy = &mut busy[usize::from(id.kind.is_view())];
-            if *busy < POLLS_AT_ONCE {
-                *busy += 1;
-                self.spawn(id, now);
-            }
-        }
+        // The latest for its interval goes first, so that an urgent source leads and none starves.
+        let places = [POLLS_AT_ONCE, self.pace.views_at_once];
+        let starting = izip!(due, places, busy).flat_map(|(due, places, busy)| {
+            due.into_iter()
+                .k_smallest_by(places.saturating_sub(busy), |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)))
+        });
+        let starting: Vec<SourceId> = starting.map(|(_, id)| id.clone()).collect();
+        starting.into_iter().for_each(|id| self.spawn(id, now));
         wait
     }
 
     fn spawn(&mut self, id: SourceId, now: Moment) {
-        let feeds =
-            |view: &SourceId| id.kind == SourceKind::Tables && view.kind.is_view() && view.tables() == id;
+        let feeds = |view: &SourceId| {
+            id.kind == SourceKind::Tables
+                && view.kind.is_view()
+                && (&view.project, view.scope) == (&id.project, id.scope)
+        };
         let views = self.sources.iter().filter(|(view, _)| feeds(view));
         let views = views.filter_map(|(_, state)| state.data.clone()).collect();
         let Some(state) = self.sources.get_mut(&id) else { return };
         // After the clock is set back, the ledger's own time may lie in the future.
         let was_set_back = state.last_success.is_some_and(|at| now.wall < at.wall);
-        let is_stale = state.last_cold.is_none_or(|at| now.since(at) >= self.plan.cold_interval);
+        let is_stale = state.last_cold.is_none_or(|at| now.since(at) >= self.pace.plan.cold_interval);
         let is_cold = id.kind.is_view() && (is_stale || was_set_back);
         let poll = Poll {
+            peak: state.peak(&self.config, now),
+            range: state.data.as_deref().filter(|_| !is_cold).map_or(Range::COLD, Data::next_range),
+            previous: state.data.clone().filter(|_| !id.kind.is_view()),
             source: id,
             billing_project: state.billing_project.clone(),
-            previous: state.data.clone().filter(|_| !is_cold),
             views,
             now,
-            peak: self.config.policy.peak,
             timeout: self.config.poll.timeout,
             table_max_age: self.config.poll.slow_interval(),
             label: classify::label,
@@ -170,7 +171,8 @@ impl Scheduler {
         state.running = Some(Run { task, started: now, is_cold, meter });
     }
 
-    fn finish(&mut self, ended: Result<(tokio::task::Id, Outcome), JoinError>) {
+    /// True if the poll can have found locations or projects that call for sources of their own.
+    fn finish(&mut self, ended: Result<(tokio::task::Id, Outcome), JoinError>) -> bool {
         let (task, outcome) = ended
             .unwrap_or_else(|error| (error.id(), Failure::own(Failure::PANIC, "the poll crashed").into()));
         // Missing credentials fail every source alike, and deserve one line.
@@ -179,7 +181,7 @@ impl Scheduler {
                 && self.sources.values().any(|state| state.failure.as_ref() == Some(failure))
         });
         let ran = |state: &SourceState| state.running.as_ref().is_some_and(|run| run.task.id() == task);
-        let Some((id, state)) = self.sources.iter_mut().find(|(_, state)| ran(state)) else { return };
+        let Some((id, state)) = self.sources.iter_mut().find(|(_, state)| ran(state)) else { return false };
         match (&outcome.failure, &state.failure) {
             (Some(failure), before)
                 if !is_told && before.as_ref().is_none_or(|before| before.reason != failure.reason) =>
@@ -191,11 +193,14 @@ impl Scheduler {
             _ => {}
         }
         let tables = (id.kind.is_view() && outcome.data.is_some()).then(|| id.tables());
+        let finds_sources =
+            id.kind == SourceKind::Locations || id.kind.is_view() && id.scope != Scope::Project;
         state.record(outcome, self.clock.now());
         tracing::debug!(source = %id, up = state.is_up(), billed_bytes = state.last_billed_bytes, "polled");
         if let Some(tables) = tables.and_then(|id| self.sources.get_mut(&id)) {
             tables.nudged = true;
         }
+        finds_sources
     }
 
     fn found_locations(&self, project: &ProjectId) -> Option<BTreeSet<Location>> {
@@ -234,37 +239,11 @@ impl Scheduler {
             state.nudged |= state.billing_project != billing_project && state.failure.is_some();
             state.billing_project = billing_project;
         }
+        self.pace.price(&self.config, &self.sources);
         self.replan();
-        self.announce_cost();
     }
 
     fn replan(&mut self) {
-        let poll = self.config.poll;
-        let budget = budget::daily_budget(&poll, self.sources.keys());
-        let (mut views, mut demands) = (Vec::new(), Vec::new());
-        for (id, state) in &mut self.sources {
-            state.cadence = match id.kind {
-                SourceKind::Locations | SourceKind::CloudQuotas => poll.slow_interval(),
-                _ if self.urgent.contains(id) => poll.interval,
-                _ => poll.calm_interval,
-            };
-            if id.kind.is_view() {
-                demands.push(Demand::new(id.kind, state.cadence, state.warm_bytes, state.cold_bytes));
-                views.push(state);
-            }
-        }
-        self.plan = budget::plan(&demands, budget, poll.calm_interval);
-        views.into_iter().zip(&self.plan.intervals).for_each(|(state, interval)| state.cadence = *interval);
-    }
-
-    fn announce_cost(&mut self) {
-        let poll = &self.config.poll;
-        let cost =
-            (budget::daily_floor(poll, self.sources.keys()), budget::daily_budget(poll, self.sources.keys()));
-        if cost.0 > 0.0 && cost != self.announced_cost {
-            let [floor, budget] = [cost.0, cost.1].map(human::daily_cost);
-            tracing::info!("the cost floor of polling is {floor}; the budget is {budget}");
-            self.announced_cost = cost;
-        }
+        self.pace.plan(&mut self.sources, &self.config.poll);
     }
 }

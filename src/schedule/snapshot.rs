@@ -59,6 +59,10 @@ impl Snapshot {
         })
     }
 
+    pub fn guessed_projects(&self) -> Vec<String> {
+        self.guesses().filter(|(_, guessed)| *guessed).map(|(project, _)| project.to_string()).collect()
+    }
+
     /// What a single poll leaves out, where more tables are written than one round looks up.
     pub fn unasked_tables(&self) -> Option<String> {
         let unasked = self.sources.values().map(|state| match state.data.as_deref() {
@@ -69,9 +73,5 @@ impl Snapshot {
         (count > 0).then(|| {
             format!("The {count} least busy tables were not looked up, so their partitions and columns are unknown. `serve` gets to them in later polls.")
         })
-    }
-
-    pub fn is_slowed(&self, id: &SourceId, state: &SourceState) -> bool {
-        id.kind.is_view() && state.cadence > self.config.poll.calm_interval
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use crate::config::Polling;
+use crate::config::{Config, Polling};
 use crate::google::Failure;
 use crate::name::ProjectId;
 use crate::quota::activity::Observed;
@@ -13,6 +13,8 @@ use crate::source::{Data, LEAST_LIFE, Meter, Outcome, SourceId, SourceKind};
 use crate::time::{self, MINUTE, Moment};
 
 const FAILURE_MEMORY: Duration = Duration::from_hours(24);
+/// Between the end of a slow poll and the start of the next.
+const LEAST_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct SourceState {
@@ -20,6 +22,8 @@ pub struct SourceState {
     pub data: Option<Arc<Data>>,
     /// How often it is polled while healthy, after urgency and the budget.
     pub cadence: Duration,
+    /// The budget holds it below the calm rate.
+    pub is_slowed: bool,
     pub last_success: Option<Moment>,
     /// Of the last poll.
     pub failure: Option<Failure>,
@@ -33,6 +37,10 @@ pub struct SourceState {
     pub(super) cold_bytes: u64,
     pub(super) last_cold: Option<Moment>,
     pub(super) last_finished: Option<Moment>,
+    /// Its last good poll was a warm one.
+    pub(super) is_warm: bool,
+    /// It has been left alone in a lull since its last good poll.
+    pub(super) has_rested: bool,
     /// Due at once: it is new, or its input has changed.
     pub(super) nudged: bool,
     pub(super) running: Option<Run>,
@@ -53,6 +61,7 @@ impl SourceState {
             billing_project,
             data: None,
             cadence,
+            is_slowed: false,
             last_success: None,
             failure: None,
             failures_by_reason: BTreeMap::new(),
@@ -65,6 +74,8 @@ impl SourceState {
             cold_bytes: 0,
             last_cold: None,
             last_finished: None,
+            is_warm: false,
+            has_rested: false,
             nudged: true,
             running: None,
             recent_failures: Arc::default(),
@@ -89,11 +100,31 @@ impl SourceState {
         }
     }
 
+    /// From the end of the last poll. An interval runs from the start of a good one, so that the
+    /// time a query takes does not stretch it.
+    fn pause(&self, poll: &Polling) -> Duration {
+        let interval = self.interval(poll);
+        let spent = self.duration.filter(|_| self.failure.is_none()).unwrap_or_default();
+        interval.saturating_sub(spent).max(interval.min(LEAST_PAUSE))
+    }
+
     pub(super) fn time_until_due(&self, poll: &Polling, now: Moment) -> Duration {
-        match self.last_finished.filter(|_| !self.nudged) {
-            Some(finished) => self.interval(poll).saturating_sub(now.since(finished)),
-            None => Duration::ZERO,
-        }
+        let finished = self.last_finished.filter(|_| !self.nudged);
+        finished.map_or(Duration::ZERO, |finished| self.pause(poll).saturating_sub(now.since(finished)))
+    }
+
+    /// How many of its intervals it has gone unread.
+    pub(super) fn lateness(&self, poll: &Polling, now: Moment) -> f64 {
+        self.last_finished
+            .map_or(f64::INFINITY, |finished| now.since(finished).div_duration_f64(self.pause(poll)))
+    }
+
+    /// The span of a peak. After a rest it reaches back over the rest, so that no peak is missed.
+    pub(super) fn peak(&self, config: &Config, now: Moment) -> i64 {
+        let unread =
+            self.last_success.filter(|_| self.has_rested).map(|at| now.since(at)).unwrap_or_default();
+        let rest = unread.min(config.poll.resting_interval()).saturating_sub(config.poll.calm_interval);
+        config.policy.peak + time::floor(time::seconds(rest) + MINUTE / 2, MINUTE)
     }
 
     pub(super) fn is_awaited(&self) -> bool {
@@ -118,11 +149,13 @@ impl SourceState {
             // A cold poll that bills and then fails repeats at the warm interval.
             self.warm_bytes = billed;
         }
-        if let Some(data) = outcome.data {
-            self.data = Some(Arc::new(data));
+        match (outcome.data, &mut self.data) {
+            (Some(warm), Some(known)) if self.is_billed && !run.is_cold => Arc::make_mut(known).absorb(warm),
+            (Some(data), known) => *known = Some(Arc::new(data)),
+            (None, _) => {}
         }
         match &outcome.failure {
-            None => self.last_success = Some(now),
+            None => (self.last_success, self.is_warm, self.has_rested) = (Some(now), !run.is_cold, false),
             Some(failure) => {
                 *self.failures_by_reason.entry(failure.reason.clone()).or_default() += 1;
                 let recent = Arc::make_mut(&mut self.recent_failures);
@@ -137,7 +170,8 @@ impl SourceState {
     }
 
     pub(super) fn observed<'a>(&'a self, id: &'a SourceId, poll: &Polling, now: Moment) -> Observed<'a> {
-        let life = LEAST_LIFE.max(3 * self.cadence);
+        let rest = if self.has_rested { poll.resting_interval() } else { Duration::ZERO };
+        let life = (LEAST_LIFE + rest).max(3 * self.cadence);
         let is_held = self.failure.as_ref().is_some_and(Failure::is_spent_quota);
         let last = self.recent_failures.len().saturating_sub(1);
         let failures = self.recent_failures.iter().enumerate().filter_map(|(index, (at, failure))| {
@@ -149,9 +183,11 @@ impl SourceState {
             id,
             billing_project: &self.billing_project,
             data: self.data.as_deref(),
+            is_up: self.is_up(),
             live: self.last_success.is_some_and(|at| now.since(at) <= life),
             awaited: self.is_awaited() && (id.kind == SourceKind::Tables || self.last_finished.is_none()),
-            recent: (2 * time::seconds(self.cadence.max(poll.calm_interval))).max(15 * MINUTE),
+            recent: (2 * time::seconds(if self.is_slowed { self.cadence } else { poll.calm_interval }))
+                .max(15 * MINUTE),
             failures: failures.collect(),
         }
     }

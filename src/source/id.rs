@@ -25,7 +25,6 @@ pub enum SourceKind {
 
 impl SourceKind {
     pub const VIEWS: [Self; 4] = [Self::Jobs, Self::JobsTimeline, Self::Streaming, Self::WriteApi];
-    pub const APIS: [Self; 3] = [Self::Tables, Self::CloudQuotas, Self::Monitoring];
 
     pub fn as_str(self) -> &'static str {
         match self {

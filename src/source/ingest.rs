@@ -7,7 +7,7 @@ use crate::time::DAY;
 
 pub const SUCCESS: &str = "OK";
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct IngestKey {
     pub project: Name,
     /// `None` for a hidden or unnamed table, whose traffic still counts for the project.
@@ -32,6 +32,7 @@ impl std::ops::AddAssign for IngestSums {
 
 impl Key for IngestKey {
     type Sums = IngestSums;
+    type Totals = ();
 
     const SQL: &str = include_str!("ingest.sql");
 

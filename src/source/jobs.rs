@@ -1,11 +1,11 @@
 //! The JOBS view.
 
-use super::ledger::{Key, Labeller, Point, UNFINISHED};
+use super::ledger::{Edges, Key, Labeller, Point, UNFINISHED, points_since};
 use crate::google::row::{BadCell, Row};
 use crate::name::{Name, TableId};
 use crate::time::HOUR;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobKey {
     /// The project that ran the job, which need not own the table.
     pub project: Name,
@@ -23,7 +23,7 @@ pub struct JobKey {
     pub error: Option<JobError>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Destination {
     Unknown,
     /// In a dataset whose name starts with `_`: cached results and temporary tables.
@@ -31,14 +31,14 @@ pub enum Destination {
     Table(TableId),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
     Pending,
     Running,
     Done,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Pool {
     OnDemand,
     /// The free slots for loads and extracts.
@@ -46,25 +46,50 @@ pub enum Pool {
     Reservation,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobError {
     pub reason: Name,
     pub quota: Option<&'static str>,
 }
 
+/// Narrow, because an organization has a million of these.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct JobSums {
-    pub jobs: f64,
-    pub bytes_billed: f64,
-    pub bytes_processed: f64,
+    /// Billed; of an extract, processed.
+    pub bytes: f64,
+    pub jobs: u32,
     /// At least one for each job.
-    pub partitions: f64,
-    pub most_partitions: f64,
-    pub first_started: i64,
+    pub partitions: u32,
+    pub most_partitions: u32,
+    pub first_started: u32,
+    /// The jobs that were pending at the end of some second.
+    pub waited: u32,
+}
+
+impl JobSums {
+    /// Adds up what the quotas count.
+    fn of<'a>(points: impl IntoIterator<Item = &'a Point<Self>>) -> Self {
+        points.into_iter().fold(Self::default(), |total, Point { sums, .. }| Self {
+            bytes: total.bytes + sums.bytes,
+            jobs: total.jobs.saturating_add(sums.jobs),
+            partitions: total.partitions.saturating_add(sums.partitions),
+            most_partitions: total.most_partitions.max(sums.most_partitions),
+            ..total
+        })
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct JobTotals {
+    /// By when the jobs ended.
+    pub last_day: JobSums,
+    /// By when they were created.
+    pub today: JobSums,
 }
 
 impl Key for JobKey {
     type Sums = JobSums;
+    type Totals = JobTotals;
 
     const SQL: &str = include_str!("jobs.sql");
 
@@ -113,12 +138,12 @@ impl Key for JobKey {
             at: row.time("bucket")?.unwrap_or(UNFINISHED),
             created: row.required(Row::time, "first_created")?,
             sums: JobSums {
-                jobs: row.amount("job_count")?,
-                bytes_billed: row.amount("bytes_billed")?,
-                bytes_processed: row.amount("bytes_processed")?,
-                partitions: row.amount("partition_count")?,
-                most_partitions: row.amount("most_partitions")?,
-                first_started: row.required(Row::time, "first_started")?,
+                bytes: row.amount("byte_count")?,
+                jobs: row.count("job_count")?,
+                partitions: row.count("partition_count")?,
+                most_partitions: row.count("most_partitions")?,
+                first_started: row.required(Row::parsed, "first_started")?,
+                waited: row.count("waited_count")?,
             },
         };
         Ok((key, point))
@@ -134,6 +159,13 @@ impl Key for JobKey {
         hours * HOUR + HOUR / 2
     }
 
+    fn totals(points: &[Point<JobSums>], edges: Edges) -> JobTotals {
+        JobTotals {
+            last_day: JobSums::of(points_since(points, edges.last_day)),
+            today: JobSums::of(points.iter().filter(|point| point.created >= edges.midnight)),
+        }
+    }
+
     fn table(&self) -> Option<&TableId> {
         match &self.destination {
             Destination::Table(table) => Some(table),
@@ -141,7 +173,7 @@ impl Key for JobKey {
         }
     }
 
-    fn weight(sums: &JobSums) -> f64 {
-        sums.partitions
+    fn weight(&self, totals: &JobTotals) -> f64 {
+        if self.state == State::Done { totals.last_day.partitions.into() } else { 0.0 }
     }
 }

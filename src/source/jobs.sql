@@ -20,6 +20,7 @@ WITH seen AS (
     SUBSTR(error_result.message, 1, 1500) AS error_message,
     UNIX_SECONDS(creation_time) AS created,
     UNIX_SECONDS(IFNULL(start_time, creation_time)) AS started,
+    state = 'PENDING' OR start_time IS NULL OR UNIX_SECONDS(start_time) > UNIX_SECONDS(creation_time) AS waited,
     IF(state = 'DONE', UNIX_SECONDS(IFNULL(end_time, creation_time)), NULL) AS ended,
     UNIX_SECONDS(CURRENT_TIMESTAMP()) AS present,
     total_bytes_billed,
@@ -40,7 +41,7 @@ SELECT
   reservation_id,
   in_script,
   is_hidden,
-  IF(is_hidden, NULL, table_project) AS destination_project,
+  IF(is_hidden OR table_project = owner, NULL, table_project) AS destination_project,
   IF(is_hidden, NULL, table_dataset) AS destination_dataset,
   IF(is_hidden, NULL, SPLIT(table_name, '$')[SAFE_OFFSET(0)]) AS destination_name,
   STRPOS(table_name, '$') > 0 AS decorated,
@@ -57,8 +58,8 @@ SELECT
   MIN(created) AS first_created,
   MIN(started) AS first_started,
   COUNT(*) AS job_count,
-  SUM(total_bytes_billed) AS bytes_billed,
-  SUM(total_bytes_processed) AS bytes_processed,
+  COUNTIF(waited) AS waited_count,
+  SUM(IF(job_type = 'EXTRACT', total_bytes_processed, total_bytes_billed)) AS byte_count,
   SUM(GREATEST(IFNULL(total_modified_partitions, 1), 1)) AS partition_count,
   MAX(total_modified_partitions) AS most_partitions
 FROM seen

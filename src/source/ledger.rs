@@ -3,11 +3,17 @@
 //! A cold poll reads the whole window. A warm poll reads what can have changed and replaces
 //! those buckets, so repeating one is harmless.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::hash::Hash;
+
+use foldhash::HashSet;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use indexmap::map::Entry;
 
 use crate::google::row::{BadCell, Row};
 use crate::name::{Name, TableId};
-use crate::time::{HOUR, MINUTE, floor};
+use crate::time::{DAY, HOUR, MINUTE, floor, pacific_midnight};
 
 /// The bucket of jobs that have not ended. It sorts last, so every poll replaces it.
 pub const UNFINISHED: i64 = i64::MAX;
@@ -26,8 +32,10 @@ const CREATION_MARGIN: i64 = 30 * MINUTE;
 pub type Labeller = fn(&str, &str, &str) -> Option<&'static str>;
 
 /// What groups the rows of a view. Each key has its own run of points.
-pub trait Key: Ord + Clone + Send + Sync + 'static {
+pub trait Key: Eq + Hash + Clone + Send + Sync + 'static {
     type Sums: Copy + Send + Sync;
+    /// What is kept ready beside a key's points, so that a large ledger is evaluated without reading them.
+    type Totals: Copy + Default + Send + Sync;
 
     const SQL: &str;
 
@@ -41,12 +49,16 @@ pub trait Key: Ord + Clone + Send + Sync + 'static {
     /// How long its points are kept.
     fn history(&self, peak: i64) -> i64;
 
-    /// The table written to, and how much nearer one point brings it to a limit.
+    fn totals(_points: &[Point<Self::Sums>], _edges: Edges) -> Self::Totals {
+        Self::Totals::default()
+    }
+
+    /// The table written to, and how near its points have brought it to a limit.
     fn table(&self) -> Option<&TableId> {
         None
     }
 
-    fn weight(_sums: &Self::Sums) -> f64 {
+    fn weight(&self, _totals: &Self::Totals) -> f64 {
         0.0
     }
 }
@@ -71,7 +83,20 @@ impl Range {
     pub const COLD: Self = Self { since: 0, created_since: 0 };
 }
 
-pub type Series<K> = BTreeMap<K, Vec<Point<<K as Key>::Sums>>>;
+/// Where the two kinds of day begin.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Edges {
+    pub last_day: i64,
+    pub midnight: i64,
+}
+
+impl Edges {
+    pub fn at(time: i64) -> Self {
+        Self { last_day: floor(time - DAY, COARSE_BUCKET), midnight: pacific_midnight(time) }
+    }
+}
+
+pub type Series<K> = IndexMap<K, Vec<Point<<K as Key>::Sums>>, RandomState>;
 
 /// The result of one poll.
 pub struct Batch<K: Key> {
@@ -80,56 +105,107 @@ pub struct Batch<K: Key> {
     pub series: Series<K>,
 }
 
+#[derive(Clone)]
+pub struct Track<K: Key> {
+    /// The bucket of the last point, by which most tracks are passed over unread.
+    pub latest: i64,
+    /// In order of time; several may share a bucket.
+    pub points: Vec<Point<K::Sums>>,
+    pub totals: K::Totals,
+    /// When a point next leaves the last day, or the ledger.
+    changes_at: i64,
+}
+
+impl<K: Key> Track<K> {
+    /// Drops what has expired and adds up the rest. False if nothing is left.
+    fn refresh(&mut self, history: i64, as_of: i64, edges: Edges) -> bool {
+        self.points.retain(|point| point.at >= as_of - history);
+        self.points.sort_by_key(|point| point.at);
+        let (Some(first), Some(last)) = (self.points.first(), self.points.last()) else { return false };
+        let of_the_day =
+            points_since(&self.points, edges.last_day).first().map_or(UNFINISHED, |point| point.at);
+        let leaves_the_day = floor(of_the_day, COARSE_BUCKET).saturating_add(COARSE_BUCKET + DAY);
+        self.changes_at = leaves_the_day.min(first.at.saturating_add(history + 1));
+        (self.latest, self.totals) = (last.at, K::totals(&self.points, edges));
+        true
+    }
+}
+
+#[derive(Clone)]
 pub struct Ledger<K: Key> {
     pub as_of: i64,
+    /// Those of the tracks' totals.
+    pub edges: Edges,
+    /// The span of a peak that it was read for.
+    pub peak: i64,
     /// The finest buckets are unbroken from here on.
     pub detailed_since: i64,
-    /// Points are in order of time; several may share a bucket.
-    pub series: Series<K>,
+    pub tracks: IndexMap<K, Track<K>, RandomState>,
     pub projects: BTreeSet<Name>,
+    /// Where its poll began to read.
+    since: i64,
 }
 
 impl<K: Key> Ledger<K> {
+    /// What one poll read.
+    pub fn new(range: Range, Batch { as_of, mut series }: Batch<K>, peak: i64) -> Self {
+        // Evaluation works through a project at a time, which is quicker where they lie together.
+        series.sort_unstable_by(|a, _, b, _| a.project().cmp(b.project()));
+        let edges = Edges::at(as_of);
+        let mut tracks = IndexMap::with_capacity_and_hasher(series.len(), RandomState::default());
+        for (key, points) in series {
+            let mut track = Track { latest: 0, points, totals: K::Totals::default(), changes_at: 0 };
+            if track.refresh(key.history(peak), as_of, edges) {
+                tracks.insert(key, track);
+            }
+        }
+        let (detailed_since, projects) = (as_of - K::detail_span(peak), projects_of(tracks.keys()));
+        Self { as_of, edges, peak, detailed_since, tracks, projects, since: range.since }
+    }
+
     pub fn next_range(&self) -> Range {
         let since = floor(self.as_of - OVERLAP, COARSE_BUCKET);
-        let reread = self.series.values().flat_map(|points| points_since(points, since));
+        let recent = self.tracks.values().filter(|track| track.latest >= since);
+        let reread = recent.flat_map(|track| points_since(&track.points, since));
         let oldest = reread.map(|point| point.created).fold(since - CREATION_MARGIN, i64::min);
         Range { since, created_since: oldest }
     }
 
-    /// `previous` with everything from `range.since` on replaced by `batch`.
-    pub fn updated(previous: Option<&Self>, range: Range, batch: Batch<K>, peak: i64) -> Self {
-        let Batch { as_of, mut series } = batch;
-        for (key, points) in previous.iter().flat_map(|ledger| &ledger.series) {
-            let kept = &points[..points.len() - points_since(points, range.since).len()];
-            match series.get_mut(key) {
-                Some(fresh) => drop(fresh.splice(..0, kept.iter().copied())),
-                None => drop(series.insert(key.clone(), kept.to_vec())),
+    /// Replaces the buckets that a warm poll has read again, touching no other track.
+    pub fn absorb(&mut self, warm: Self) {
+        let Self { as_of, edges, peak, since, .. } = warm;
+        let all_change = edges.midnight != self.edges.midnight || as_of < self.as_of || peak != self.peak;
+        for track in self.tracks.values_mut().filter(|track| track.latest >= since) {
+            track.points.truncate(track.points.partition_point(|point| point.at < since));
+            track.changes_at = 0;
+        }
+        for (key, fresh) in warm.tracks {
+            match self.tracks.entry(key) {
+                Entry::Vacant(entry) => drop(entry.insert(fresh)),
+                Entry::Occupied(entry) => {
+                    let track = entry.into_mut();
+                    (track.points, track.changes_at) = ([&track.points[..], &fresh.points].concat(), 0);
+                }
             }
         }
-        series.retain(|key, points| {
-            let oldest = as_of - key.history(peak);
-            points.retain(|point| point.at >= oldest);
-            points.sort_by_key(|point| point.at);
-            points.shrink_to_fit();
-            !points.is_empty()
+        self.tracks.retain(|key, track| {
+            !all_change && as_of < track.changes_at || track.refresh(key.history(peak), as_of, edges)
         });
-        let detail_start = as_of - K::detail_span(peak);
-        let unbroken = previous.filter(|_| range.since >= detail_start);
-        Self {
-            as_of,
-            detailed_since: unbroken.map_or(detail_start, |ledger| ledger.detailed_since),
-            projects: series.keys().map(|key| key.project().clone()).collect(),
-            series,
+        if since < warm.detailed_since {
+            self.detailed_since = warm.detailed_since;
         }
+        (self.as_of, self.edges, self.peak) = (as_of, edges, peak);
+        self.projects = projects_of(self.tracks.keys());
     }
 
     pub fn tables(&self) -> impl Iterator<Item = (&TableId, f64)> {
-        self.series.iter().filter_map(|(key, points)| {
-            let ended = points.iter().filter(|point| point.at != UNFINISHED);
-            Some((key.table()?, ended.map(|point| K::weight(&point.sums)).sum()))
-        })
+        self.tracks.iter().filter_map(|(key, track)| Some((key.table()?, key.weight(&track.totals))))
     }
+}
+
+fn projects_of<'a, K: Key>(keys: impl Iterator<Item = &'a K>) -> BTreeSet<Name> {
+    let mut distinct = HashSet::default();
+    keys.map(Key::project).filter(|project| distinct.insert(*project)).cloned().collect()
 }
 
 pub fn points_since<S>(points: &[Point<S>], since: i64) -> &[Point<S>] {
@@ -139,56 +215,71 @@ pub fn points_since<S>(points: &[Point<S>], since: i64) -> &[Point<S>] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::source::timeline::{TimelineKey, TimelineSums};
-    use crate::time::DAY;
+    use crate::source::jobs::{Destination, JobKey, JobSums, JobTotals, Pool, State};
 
-    /// So long that nothing leaves the ledger.
-    const PEAK: i64 = 30 * DAY;
+    const START: i64 = 1_800_000_000;
 
     struct Job {
+        user: u8,
         created: i64,
         ended: i64,
         /// How far its row lags behind it.
         lag: i64,
     }
 
-    /// What the SQL of JOBS returns, with each job's count in `pending`.
-    fn read(jobs: &[Job], range: Range, now: i64) -> Batch<TimelineKey> {
-        let rows = jobs.iter().filter(|job| (range.created_since..=now - job.lag).contains(&job.created));
-        let points = rows.map(|job| Point {
-            at: if job.ended + job.lag <= now { floor(job.ended, MINUTE) } else { UNFINISHED },
-            created: job.created,
-            sums: TimelineSums { pending: 1.0, ..TimelineSums::default() },
-        });
-        let points = points.filter(|point| point.at >= range.since).collect();
-        Batch { as_of: now, series: Series::from([(TimelineKey { project: "p".into() }, points)]) }
+    /// What the SQL of JOBS returns.
+    fn read(jobs: &[Job], range: Range, now: i64) -> Ledger<JobKey> {
+        let mut series = Series::default();
+        for job in jobs.iter().filter(|job| (range.created_since..=now - job.lag).contains(&job.created)) {
+            let is_done = job.ended + job.lag <= now;
+            let key = JobKey {
+                project: format!("p{}", job.user / 8).into(),
+                destination: Destination::Hidden,
+                user: Some(job.user.to_string().into()),
+                job_type: None,
+                statement: None,
+                state: if is_done { State::Done } else { State::Running },
+                batch: false,
+                pool: Pool::OnDemand,
+                in_script: false,
+                decorated: false,
+                error: None,
+            };
+            let at = if is_done { floor(job.ended, MINUTE) } else { UNFINISHED };
+            let point = Point { at, created: job.created, sums: JobSums { jobs: 1, ..JobSums::default() } };
+            if at >= range.since {
+                series.entry(key).or_insert_with(Vec::new).push(point);
+            }
+        }
+        Ledger::new(range, Batch { as_of: now, series }, 10 * MINUTE)
     }
 
-    fn content(ledger: &Ledger<TimelineKey>) -> Vec<(i64, i64)> {
-        let mut points: Vec<_> =
-            ledger.series.values().flatten().map(|point| (point.at, point.created)).collect();
-        points.sort_unstable();
-        points
+    fn content(ledger: &Ledger<JobKey>) -> impl PartialEq + std::fmt::Debug + use<> {
+        let track = |(key, track): (&JobKey, &Track<JobKey>)| {
+            let points: BTreeSet<_> = track.points.iter().map(|point| (point.at, point.created)).collect();
+            let JobTotals { last_day, today } = track.totals;
+            (key.clone(), track.latest, track.points.len(), points, last_day.jobs, today.jobs)
+        };
+        (ledger.projects.clone(), ledger.tracks.iter().map(track).collect::<BTreeSet<_>>())
     }
 
     #[test]
-    fn warm_polls_equal_a_cold_one_with_late_rows_long_jobs_and_outages() {
-        for seed in 0..100 {
+    fn warm_polls_equal_a_cold_one_over_days_with_late_rows_long_jobs_and_outages() {
+        for seed in 0..40 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let jobs: Vec<Job> = (0..150)
+            let jobs: Vec<Job> = (0..120)
                 .map(|_| {
-                    let created = DAY + random.i64(0..12 * HOUR);
+                    let (user, created) = (random.u8(..40), START + random.i64(0..30 * HOUR));
                     let longest = [10, 10, 10 * MINUTE, 9 * HOUR][random.usize(..4)];
-                    Job { created, ended: created + random.i64(0..longest), lag: random.i64(0..=5 * MINUTE) }
+                    let (ended, lag) = (created + random.i64(0..longest), random.i64(0..=5 * MINUTE));
+                    Job { user, created, ended, lag }
                 })
                 .collect();
-            let cold = |now| Ledger::updated(None, Range::COLD, read(&jobs, Range::COLD, now), PEAK);
-            let mut warm = cold(DAY + random.i64(0..HOUR));
-            for _ in 0..30 {
-                let now = warm.as_of + [0, 1, MINUTE, 5 * MINUTE, 2 * HOUR][random.usize(..5)];
-                let range = warm.next_range();
-                warm = Ledger::updated(Some(&warm), range, read(&jobs, range, now), PEAK);
-                assert_eq!(content(&warm), content(&cold(now)), "seed {seed}");
+            let mut warm = read(&jobs, Range::COLD, START + random.i64(0..HOUR));
+            for _ in 0..60 {
+                let now = warm.as_of + [0, 1, MINUTE, 5 * MINUTE, HOUR, 5 * HOUR][random.usize(..6)];
+                warm.absorb(read(&jobs, warm.next_range(), now));
+                assert_eq!(content(&warm), content(&read(&jobs, Range::COLD, now)), "seed {seed}");
             }
         }
     }

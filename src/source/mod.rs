@@ -6,20 +6,22 @@ pub mod ingest;
 pub mod jobs;
 pub mod ledger;
 pub mod monitoring;
+mod scan;
 pub mod tables;
 pub mod timeline;
 mod upstream;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use id::{SourceId, SourceKind};
-pub use upstream::{Meter, Scan, Upstream};
+pub use scan::{Meter, Scan};
+pub use upstream::Upstream;
 
 use self::ingest::IngestKey;
 use self::jobs::JobKey;
-use self::ledger::{Batch, Key, Labeller, Ledger, Range};
+use self::ledger::{Labeller, Ledger, Range};
 use self::monitoring::Monitored;
 use self::tables::{Round, Tables};
 use self::timeline::TimelineKey;
@@ -36,6 +38,7 @@ pub const LEAST_LIFE: Duration = Duration::from_mins(30);
 const TABLE_ROUND: Duration = Duration::from_secs(20);
 
 /// What a source last read.
+#[derive(Clone)]
 pub enum Data {
     Jobs(Ledger<JobKey>),
     Timeline(Ledger<TimelineKey>),
@@ -65,7 +68,17 @@ impl Data {
         }
     }
 
-    fn next_range(&self) -> Range {
+    /// Merges a warm poll of a view into its ledger.
+    pub fn absorb(&mut self, warm: Self) {
+        match (self, warm) {
+            (Self::Jobs(ledger), Self::Jobs(warm)) => ledger.absorb(warm),
+            (Self::Timeline(ledger), Self::Timeline(warm)) => ledger.absorb(warm),
+            (Self::Ingest(ledger), Self::Ingest(warm)) => ledger.absorb(warm),
+            (known, other) => *known = other,
+        }
+    }
+
+    pub fn next_range(&self) -> Range {
         match self {
             Self::Jobs(ledger) => ledger.next_range(),
             Self::Timeline(ledger) => ledger.next_range(),
@@ -79,7 +92,9 @@ impl Data {
 pub struct Poll {
     pub source: SourceId,
     pub billing_project: ProjectId,
-    /// `None` makes the poll of a view cold.
+    /// Of a view: what to read.
+    pub range: Range,
+    /// Of another source: what it last read.
     pub previous: Option<Arc<Data>>,
     /// The views of the same target, which say what tables to look up.
     pub views: Vec<Arc<Data>>,
@@ -104,17 +119,18 @@ impl From<Failure> for Outcome {
 }
 
 impl Poll {
-    pub async fn run(&self, upstream: &dyn Upstream) -> Outcome {
+    pub async fn run(mut self, upstream: &dyn Upstream) -> Outcome {
+        let views = std::mem::take(&mut self.views);
         let read = async {
             let project = &self.source.project;
             let data = match (self.source.kind, &self.source.location) {
                 (_, Some(location)) => self.read_view(upstream, location).await?,
-                (SourceKind::Tables, _) => return Ok(self.read_tables(upstream).await),
+                (SourceKind::Tables, _) => return Ok(self.read_tables(upstream, views).await),
                 (SourceKind::CloudQuotas, _) => return Ok(self.read_limits(upstream).await),
                 (SourceKind::Monitoring, _) => {
                     Data::Monitoring(monitoring::read(upstream, project, self.now.wall, self.peak).await?)
                 }
-                (_, None) => Data::Locations(locations_of(&upstream.datasets(project).await?)),
+                (_, None) => Data::Locations(self.read_locations(upstream).await?),
             };
             Ok::<_, Failure>(Outcome { data: Some(data), failure: None })
         };
@@ -127,51 +143,40 @@ impl Poll {
         }
     }
 
-    pub fn scan<'a>(&'a self, location: &'a Location) -> Scan<'a> {
-        Scan {
-            source: &self.source,
-            location,
-            billing_project: &self.billing_project,
-            range: self.previous.as_ref().map_or(Range::COLD, |data| data.next_range()),
-            peak: self.peak,
-            now: self.now.wall,
-            label: self.label,
-            meter: &self.meter,
-        }
-    }
-
     async fn read_view(&self, upstream: &dyn Upstream, location: &Location) -> Result<Data, Failure> {
-        fn update<K: Key>(previous: Option<&Ledger<K>>, scan: &Scan<'_>, batch: Batch<K>) -> Ledger<K> {
-            Ledger::updated(previous, scan.range, batch, scan.peak)
-        }
-        let scan = &self.scan(location);
-        let (jobs, timeline, ingest) = match self.previous.as_deref() {
-            Some(Data::Jobs(ledger)) => (Some(ledger), None, None),
-            Some(Data::Timeline(ledger)) => (None, Some(ledger), None),
-            Some(Data::Ingest(ledger)) => (None, None, Some(ledger)),
-            _ => (None, None, None),
-        };
-        Ok(match self.source.kind {
-            SourceKind::Jobs => Data::Jobs(update(jobs, scan, upstream.jobs(scan).await?)),
+        let Self { source, billing_project, range, peak, label, meter, .. } = self;
+        let (range, peak, label, now) = (*range, *peak, *label, self.now.wall);
+        let scan = &Scan { source, location, billing_project, range, peak, now, label, meter };
+        Ok(match source.kind {
+            SourceKind::Jobs => Data::Jobs(Ledger::new(range, upstream.jobs(scan).await?, peak)),
             SourceKind::JobsTimeline => {
-                Data::Timeline(update(timeline, scan, upstream.timeline(scan).await?))
+                Data::Timeline(Ledger::new(range, upstream.timeline(scan).await?, peak))
             }
-            _ => Data::Ingest(update(ingest, scan, upstream.ingest(scan).await?)),
+            _ => Data::Ingest(Ledger::new(range, upstream.ingest(scan).await?, peak)),
         })
     }
 
-    async fn read_tables(&self, upstream: &dyn Upstream) -> Outcome {
-        let mut wanted: HashMap<TableId, f64> = HashMap::new();
-        for (table, weight) in self.views.iter().flat_map(|view| view.tables()) {
-            *wanted.entry(table.clone()).or_default() += weight;
-        }
-        let time_allowed = TABLE_ROUND.min(self.timeout / 2);
-        let round = Round { wanted, now: self.now, max_age: self.table_max_age, time_allowed };
-        let tables = match self.previous.as_deref() {
-            Some(Data::Tables(known)) => known.refreshed(upstream, round).await,
-            _ => Tables::default().refreshed(upstream, round).await,
+    async fn read_tables(&self, upstream: &dyn Upstream, views: Vec<Arc<Data>>) -> Outcome {
+        let known = match self.previous.as_deref() {
+            Some(Data::Tables(known)) => known,
+            _ => &Tables::default(),
         };
+        let written = views.iter().flat_map(|view| view.tables());
+        let round = Round::new(known, written, self.now, self.table_max_age);
+        // A ledger that is still shared would be copied whole by its next poll.
+        drop(views);
+        let tables = round.run(upstream, TABLE_ROUND.min(self.timeout / 2)).await;
         Outcome { failure: tables.failure(), data: Some(Data::Tables(tables)) }
+    }
+
+    /// A known location stays while Google cannot reach it.
+    async fn read_locations(&self, upstream: &dyn Upstream) -> Result<BTreeSet<Location>, Failure> {
+        let listing = upstream.datasets(&self.source.project).await?;
+        let mut locations = locations_of(&listing.datasets);
+        if let Some(Data::Locations(known)) = self.previous.as_deref() {
+            locations.extend(listing.unreachable.into_iter().filter(|location| known.contains(location)));
+        }
+        Ok(locations)
     }
 
     /// A limit is kept until it is replaced.

@@ -68,6 +68,7 @@ impl Metric {
     }
 }
 
+#[derive(Clone)]
 pub struct Monitored {
     pub as_of: i64,
     pub metrics: BTreeMap<Metric, TimeSeries>,

@@ -1,9 +1,12 @@
 //! What `tables.get` says of the tables being written, cached.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::fast::RandomState;
 use futures_util::{StreamExt, stream};
+use indexmap::IndexMap;
+use itertools::Itertools;
 use tokio::time::{Instant, timeout_at};
 
 use super::{LEAST_LIFE, Upstream};
@@ -15,6 +18,8 @@ use crate::time::Moment;
 /// The rest wait for a later round; they are the least busy.
 const LOOKUPS_PER_ROUND: usize = 500;
 const LOOKUPS_AT_ONCE: usize = 8;
+/// A table that has never been looked up ranks as if its answer were this many times too old.
+const UNKNOWN_STALENESS: f64 = 24.0;
 
 #[derive(Clone, Default)]
 pub struct Entry {
@@ -22,80 +27,101 @@ pub struct Entry {
     pub facts: Option<TableFacts>,
     /// Its look-ups have failed for so long that only its partitioning can still be trusted.
     pub is_stale: bool,
+    /// How busy it is.
+    weight: f64,
+    /// How many rounds it has been in.
+    rounds: u32,
     /// When it last got a lasting answer, and how busy it was then.
     settled: Option<(Moment, f64)>,
     /// The last failure, and when the run of failures began.
-    failure: Option<(Failure, Moment)>,
+    failure: Option<Arc<(Failure, Moment)>>,
 }
 
 impl Entry {
-    fn is_due(&self, weight: f64, round: &Round) -> bool {
-        self.settled.is_none_or(|(at, weight_then)| {
-            // A table that is written after it was found missing has just been created.
-            let was_missing = self.facts.is_none() && self.failure.is_none();
-            round.now.since(at) >= round.max_age || was_missing && weight > weight_then
-        })
+    /// How much a look-up matters, if one is due. Age counts too, so that neither a stream of new
+    /// tables nor the refreshing of known ones can starve the other.
+    fn priority(&self, now: Moment, max_age: Duration) -> Option<f64> {
+        // A table that is written after it was found missing has just been created.
+        let was_missing = self.facts.is_none() && self.failure.is_none();
+        let staleness = match self.settled {
+            Some((_, weight_then)) if was_missing && self.weight > weight_then => UNKNOWN_STALENESS,
+            Some((at, _)) => now.since(at).div_duration_f64(max_age),
+            None => UNKNOWN_STALENESS + f64::from(self.rounds),
+        };
+        (staleness >= 1.0).then_some(staleness * (self.weight + 1.0))
     }
 
     /// A failure says nothing about the table, so what is known stays.
-    fn record(&mut self, answer: Result<Option<TableFacts>, Failure>, weight: f64, now: Moment) {
+    fn record(&mut self, answer: Result<Option<TableFacts>, Failure>, now: Moment) {
         let is_passing = |failure: &Failure| {
             failure.is_transient() || failure.is_spent_quota() || failure.status().is_none()
         };
         if !answer.as_ref().is_err_and(is_passing) {
-            self.settled = Some((now, weight));
+            self.settled = Some((now, self.weight));
         }
         match answer {
             Ok(facts) => (self.facts, self.failure) = (facts, None),
             Err(failure) => {
-                self.failure = Some((failure, self.failure.as_ref().map_or(now, |(_, since)| *since)))
+                let since = self.failure.as_deref().map_or(now, |(_, since)| *since);
+                self.failure = Some(Arc::new((failure, since)));
             }
         }
     }
 }
 
-#[derive(Default)]
-pub struct Tables(pub HashMap<TableId, Entry>);
+#[derive(Clone, Default)]
+pub struct Tables(pub IndexMap<TableId, Entry, RandomState>);
 
+/// The tables in use, and the look-ups that matter most.
 pub struct Round {
-    /// The tables in use, with how busy each is.
-    pub wanted: HashMap<TableId, f64>,
-    pub now: Moment,
-    pub max_age: Duration,
-    pub time_allowed: Duration,
+    tables: Tables,
+    due: Vec<TableId>,
+    now: Moment,
+}
+
+impl Round {
+    /// `written` gives each table with how busy it is, in any number of shares.
+    pub fn new<'a>(
+        known: &Tables,
+        written: impl Iterator<Item = (&'a TableId, f64)>,
+        now: Moment,
+        max_age: Duration,
+    ) -> Self {
+        let mut tables = Tables::default();
+        tables.0.reserve(known.0.len());
+        for (id, weight) in written {
+            let entry = || Entry { weight: 0.0, ..known.0.get(id).cloned().unwrap_or_default() };
+            tables.0.entry(id.clone()).or_insert_with(entry).weight += weight;
+        }
+        let due = tables.0.iter().filter_map(|(id, entry)| Some((entry.priority(now, max_age)?, id)));
+        let due = due.k_smallest_by(LOOKUPS_PER_ROUND, |a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(b.1)));
+        let due = due.map(|(_, id)| id.clone()).collect();
+        Self { tables, due, now }
+    }
+
+    pub async fn run(self, upstream: &dyn Upstream, time_allowed: Duration) -> Tables {
+        let Self { mut tables, due, now } = self;
+        let deadline = Instant::now() + time_allowed;
+        let look_up = |id: TableId| async move {
+            let late = Failure::own(Failure::DEADLINE, "tables.get did not answer in time");
+            (timeout_at(deadline, upstream.table(&id)).await.unwrap_or(Err(late)), id)
+        };
+        // Those that the time does not reach have not failed; they wait for the next round.
+        let reached = due.into_iter().take_while(|_| Instant::now() < deadline);
+        let mut answers = stream::iter(reached).map(look_up).buffer_unordered(LOOKUPS_AT_ONCE);
+        while let Some((answer, id)) = answers.next().await {
+            tables.0.entry(id).or_default().record(answer, now);
+        }
+        for entry in tables.0.values_mut() {
+            entry.rounds = entry.rounds.saturating_add(1);
+            entry.is_stale =
+                entry.failure.as_deref().is_some_and(|(_, since)| now.since(*since) > LEAST_LIFE);
+        }
+        tables
+    }
 }
 
 impl Tables {
-    pub async fn refreshed(&self, upstream: &dyn Upstream, round: Round) -> Self {
-        let entry = |id: &TableId| (id.clone(), self.0.get(id).cloned().unwrap_or_default());
-        let mut entries: HashMap<TableId, Entry> = round.wanted.keys().map(entry).collect();
-
-        let mut due: Vec<(bool, f64, TableId)> = Vec::new();
-        for (id, &weight) in &round.wanted {
-            if let Some(entry) = entries.get(id).filter(|entry| entry.is_due(weight, &round)) {
-                due.push((entry.settled.is_some(), weight, id.clone()));
-            }
-        }
-        due.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)).then_with(|| a.2.cmp(&b.2)));
-        due.truncate(LOOKUPS_PER_ROUND);
-
-        let deadline = Instant::now() + round.time_allowed;
-        let look_up = |(_, weight, id): (bool, f64, TableId)| async move {
-            let late = Failure::own(Failure::DEADLINE, "tables.get did not answer in time");
-            let answer = timeout_at(deadline, upstream.table(&id)).await.unwrap_or(Err(late));
-            (id, weight, answer)
-        };
-        let mut answers = stream::iter(due).map(look_up).buffer_unordered(LOOKUPS_AT_ONCE);
-        while let Some((id, weight, answer)) = answers.next().await {
-            entries.entry(id).or_default().record(answer, weight, round.now);
-        }
-        for entry in entries.values_mut() {
-            entry.is_stale =
-                entry.failure.as_ref().is_some_and(|(_, since)| round.now.since(*since) > LEAST_LIFE);
-        }
-        Self(entries)
-    }
-
     /// How many tables still wait for their first turn.
     pub fn unasked(&self) -> usize {
         self.0.values().filter(|entry| entry.settled.is_none() && entry.failure.is_none()).count()

@@ -5,7 +5,7 @@ use crate::google::row::{BadCell, Row};
 use crate::name::Name;
 use crate::time::MINUTE;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TimelineKey {
     pub project: Name,
 }
@@ -22,6 +22,7 @@ pub struct TimelineSums {
 
 impl Key for TimelineKey {
     type Sums = TimelineSums;
+    type Totals = ();
 
     const SQL: &str = include_str!("timeline.sql");
 

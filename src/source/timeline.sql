@@ -5,13 +5,11 @@ WITH by_second AS (
     UNIX_SECONDS(period_start) AS unix_second,
     MIN(UNIX_SECONDS(job_creation_time)) AS created,
     COUNTIF(state = 'PENDING') AS pending,
-    COUNTIF(state = 'PENDING' AND job_type = 'QUERY' AND IFNULL(priority, '') != 'BATCH') AS queued_interactive,
-    COUNTIF(state = 'PENDING' AND job_type = 'QUERY' AND priority = 'BATCH') AS queued_batch,
+    -- These columns tell queries from other jobs, so job_type need not be paid for.
+    COUNTIF(state = 'PENDING' AND priority = 'INTERACTIVE') AS queued_interactive,
+    COUNTIF(state = 'PENDING' AND priority = 'BATCH' AND statement_type IS NOT NULL) AS queued_batch,
     -- A script repeats the slots and shuffle of its statements.
-    SUM(IF(
-      job_type = 'QUERY' AND reservation_id IS NULL AND IFNULL(statement_type, '') != 'SCRIPT',
-      period_slot_ms, 0
-    )) AS slot_ms,
+    SUM(IF(reservation_id IS NULL AND statement_type != 'SCRIPT', period_slot_ms, 0)) AS slot_ms,
     SUM(IF(IFNULL(statement_type, '') != 'SCRIPT', period_shuffle_ram_usage_ratio, 0)) AS shuffle
   FROM {view}
   WHERE job_creation_time >= @created_since

@@ -38,9 +38,12 @@ class Job:
         return self.configuration["labels"]["source"]
 
     @property
+    def since(self) -> dt.datetime:
+        return dict(map(wire.named_parameter, self.configuration["query"]["queryParameters"]))["since"][1]
+
+    @property
     def is_cold(self) -> bool:
-        parameters = dict(map(wire.named_parameter, self.configuration["query"]["queryParameters"]))
-        return parameters["since"][1].year == 1970
+        return self.since.year == 1970
 
 
 class Google(Server):
@@ -50,6 +53,7 @@ class Google(Server):
         # By "project.dataset.table": partitioned, partitions, fields, missing.
         self.tables: dict[str, dict] = {}
         self.datasets: dict[str, str] = {}
+        self.unreachable: list[str] = []
         # By project; each a QuotaInfo.
         self.quotas: dict[str, list[dict]] = {}
         # By metric path; each (labels, {minutes ago: value}).
@@ -95,7 +99,7 @@ class Google(Server):
                 listed = [
                     {"datasetReference": {"datasetId": name}, "location": at} for name, at in self.datasets.items()
                 ]
-                return _one_a_page("datasets", listed, args)
+                return _one_a_page("datasets", listed, args) | {"unreachable": self.unreachable}
             case "GET", ["bigquery", "v2", "projects", project, "datasets", dataset, "tables", table]:
                 return self._table(f"{project}.{dataset}.{table}")
             case "GET", ["v1", "projects", project, "locations", "global", "services", service, "quotaInfos"]:

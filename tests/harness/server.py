@@ -14,6 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from .wire import Refusal
 
 OVERSIZED_MIB = 40
+GZIP_MAGIC = b"\x1f\x8b"
 
 
 @dataclasses.dataclass
@@ -54,7 +55,7 @@ class Server(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, answer: Callable[[Request], dict | str], tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, answer: Callable[[Request], dict | str | bytes], tls: ssl.SSLContext | None = None) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
@@ -129,12 +130,15 @@ class _Handler(BaseHTTPRequestHandler):
         except Exception as error:
             self.server.crashes.append(f"{request.method} {request.target}: {error!r}")
             return 501, b"{}"
-        return 200, (reply if isinstance(reply, str) else json.dumps(reply)).encode()
+        text = json.dumps(reply) if isinstance(reply, dict) else reply
+        return 200, text.encode() if isinstance(text, str) else text
 
     def _send(self, status: int, body: bytes, cut: int | None = None) -> None:
         self.send_response(status)
         self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(body)))
+        if body.startswith(GZIP_MAGIC):
+            self.send_header("content-encoding", "gzip")
         self.send_header("metadata-flavor", "Google")
         self.end_headers()
         self.wfile.write(body[:cut])

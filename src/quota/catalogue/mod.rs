@@ -9,12 +9,8 @@ mod transfers;
 
 use super::entry::{Accuracy, Class, DefaultLimit, Diagnosis, Quota, Raise, Rule, Unit};
 use super::subject::Per;
+use crate::human::{GIB, MIB, TIB};
 use crate::source::SourceKind;
-
-const KIB: f64 = 1024.0;
-const MIB: f64 = 1024.0 * KIB;
-const GIB: f64 = 1024.0 * MIB;
-const TIB: f64 = 1024.0 * GIB;
 
 const FAILED_JOBS: Diagnosis = Diagnosis::Sql(include_str!("diagnosis/failed_jobs.sql"));
 const REFUSED_CALLS: Diagnosis = Diagnosis::AuditLog(

@@ -31,7 +31,7 @@ pub const QUOTAS: &[Quota] = &[
         default: Fixed(200.0 * TIB),
         published: &[("QueryUsagePerDay", Where::Anywhere)],
         published_scale: MIB,
-        rules: &[Rule::Total(PacificDay, |job| job.is_on_demand_query(), |sums| sums.bytes_billed)],
+        rules: &[Rule::Total(PacificDay, |job| job.is_on_demand_query(), |sums| sums.bytes)],
         accuracy: Accuracy::LowerBound,
         raise: Raise::Yes,
         says: &["queryusageperday", "query usage per day"],
@@ -59,7 +59,7 @@ pub const QUOTAS: &[Quota] = &[
         rules: &[Rule::Total(
             PacificDay,
             |job| job.is_on_demand_query() && job.key.user.is_some(),
-            |sums| sums.bytes_billed,
+            |sums| sums.bytes,
         )],
         accuracy: Accuracy::LowerBound,
         raise: Raise::Yes,
@@ -150,7 +150,7 @@ pub const QUOTAS: &[Quota] = &[
         rules: &[Rule::Total(
             Rolling(2 * DAY),
             |job| job.is_statement(&["CREATE_MODEL"]) && job.is_charged(),
-            |sums| sums.jobs,
+            |sums| sums.jobs.into(),
         )],
         accuracy: Accuracy::Estimate,
         raise: Raise::Yes,

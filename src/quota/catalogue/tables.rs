@@ -41,7 +41,7 @@ pub const QUOTAS: &[Quota] = &[
         rules: &[Rule::Total(
             Rolling(DAY),
             |job| job.is_write() && job.is_into(Partitioning::None),
-            |sums| sums.jobs,
+            |sums| sums.jobs.into(),
         )],
         accuracy: Accuracy::Estimate,
         raise: Raise::No,
@@ -68,7 +68,7 @@ pub const QUOTAS: &[Quota] = &[
         rules: &[Rule::Total(
             Rolling(DAY),
             |job| job.is_write() && job.is_into(Partitioning::Column),
-            |sums| sums.partitions,
+            |sums| sums.partitions.into(),
         )],
         accuracy: Accuracy::LowerBound,
         raise: Raise::No,
@@ -89,7 +89,7 @@ pub const QUOTAS: &[Quota] = &[
         rules: &[Rule::Total(
             Rolling(DAY),
             |job| job.is_write() && job.is_into(Partitioning::IngestionTime),
-            |sums| sums.partitions,
+            |sums| sums.partitions.into(),
         )],
         accuracy: Accuracy::LowerBound,
         says: &["partition modifications"],
@@ -108,7 +108,7 @@ pub const QUOTAS: &[Quota] = &[
         default: Fixed(4000.0),
         rules: &[Rule::Largest(
             |job| (job.is_write() || job.is_dml()) && job.is_into_partitioned(),
-            |sums| sums.most_partitions,
+            |sums| sums.most_partitions.into(),
         )],
         accuracy: Accuracy::LowerBound,
         begins: &["too many partitions produced by", "too many partitions modified"],

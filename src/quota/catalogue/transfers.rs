@@ -27,7 +27,11 @@ pub const QUOTAS: &[Quota] = &[
     Quota {
         id: "load_jobs_per_day",
         title: "Load jobs per day",
-        rules: &[Rule::Total(Rolling(DAY), |job| job.is_type("LOAD") && job.is_charged(), |sums| sums.jobs)],
+        rules: &[Rule::Total(
+            Rolling(DAY),
+            |job| job.is_type("LOAD") && job.is_charged(),
+            |sums| sums.jobs.into(),
+        )],
         accuracy: Accuracy::Estimate,
         raise: Raise::No,
         says: &["imports per project", "load jobs per project"],
@@ -44,7 +48,11 @@ pub const QUOTAS: &[Quota] = &[
     Quota {
         id: "copy_jobs_per_day",
         title: "Copy jobs per day",
-        rules: &[Rule::Total(Rolling(DAY), |job| job.is_type("COPY") && job.is_charged(), |sums| sums.jobs)],
+        rules: &[Rule::Total(
+            Rolling(DAY),
+            |job| job.is_type("COPY") && job.is_charged(),
+            |sums| sums.jobs.into(),
+        )],
         accuracy: Accuracy::LowerBound,
         raise: Raise::Yes,
         says: &["copies per project", "copy jobs per project"],
@@ -57,7 +65,7 @@ pub const QUOTAS: &[Quota] = &[
     Quota {
         id: "extract_jobs_per_day",
         title: "Extract jobs per day",
-        rules: &[Rule::Total(Rolling(DAY), |job| job.is_shared_extract(), |sums| sums.jobs)],
+        rules: &[Rule::Total(Rolling(DAY), |job| job.is_shared_extract(), |sums| sums.jobs.into())],
         accuracy: Accuracy::Estimate,
         says: &["extracts per project", "exports per project", "extract jobs per", "export jobs per"],
         counts: "Extract jobs on the free shared pool, in all watched locations.",
@@ -74,7 +82,7 @@ pub const QUOTAS: &[Quota] = &[
         unit: Unit::Bytes,
         default: Fixed(50.0 * TIB),
         published: &[("ExtractBytesPerDay", Where::Anywhere)],
-        rules: &[Rule::Total(Rolling(DAY), |job| job.is_shared_extract(), |sums| sums.bytes_processed)],
+        rules: &[Rule::Total(Rolling(DAY), |job| job.is_shared_extract(), |sums| sums.bytes)],
         accuracy: Accuracy::Estimate,
         raise: Raise::Yes,
         says: &["extractbytesperday", "extract bytes per day"],

@@ -17,17 +17,17 @@ const RISING_MARGIN: f64 = 1.05;
 pub fn throughput<'a>(
     per: Per,
     kind: SourceKind,
-    activity: &Activity<'a>,
+    activity: &'a Activity<'a>,
     amount: fn(&IngestSums) -> f64,
 ) -> Measures<'a> {
     let subject_of = |part: &Part<'a, IngestKey>| {
         let IngestKey { project, table, code } = part.key;
         let counts = catalogue::refusing(kind, code).is_none() && (per != Per::Table || table.is_some());
-        counts.then(|| per.subject(project, part.origin.location, table.as_ref(), None))
+        counts.then(|| per.narrow(project, part.origin.location, table.as_ref(), None))
     };
-    by_subject(per, activity.ingest(kind), subject_of, |parts| {
+    by_subject(per, activity.ingest(kind), subject_of, move |parts| {
         // One source speaks for a project and location, so all parts have one origin.
-        let Some(origin) = parts.first().map(|part| part.origin) else {
+        let Some(origin) = parts.first().map(|part| &part.origin) else {
             return Measure { sustained: Some(0.0), ..Measure::default() };
         };
         let this_minute = floor(origin.as_of, MINUTE);

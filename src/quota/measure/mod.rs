@@ -1,73 +1,108 @@
 //! Applies a catalogue rule to the activity, giving usage by subject.
 
+mod history;
 mod ingest;
 mod jobs;
 mod monitored;
 
-use std::collections::{BTreeMap, HashMap};
+use foldhash::HashSet;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use itertools::Itertools;
 
-use super::activity::{Activity, Part, Seen};
-use super::entry::{Quota, Rule};
-use super::forecast::Trend;
-use super::subject::{Per, Subject};
+pub use self::history::History;
+
+use super::activity::{Activity, Origin, Part, Seen};
+use super::entry::{JobTest, Quota, Rule};
+use super::job::Job;
+use super::subject::{Per, Subject, SubjectRef};
 use crate::google::metadata::TableFacts;
-use crate::name::{Name, TableId};
-use crate::source::ledger::Key;
+use crate::name::{Location, Name, TableId};
+use crate::source::ledger::{Key, UNFINISHED};
 use crate::source::timeline::TimelineSums;
 use crate::source::{SourceId, SourceKind};
-use crate::time::DAY;
 
 #[derive(Default)]
 pub struct Measure<'a> {
     pub usage: f64,
     pub sustained: Option<f64>,
-    pub trend: Option<Trend>,
-    pub by_user: BTreeMap<&'a Name, f64>,
-    pub rising: bool,
+    /// Of a daily quota.
+    pub history: Option<History<'a>>,
+    rising: bool,
     pub sources: Vec<&'a SourceId>,
 }
 
-pub type Measures<'a> = Vec<(Subject, Measure<'a>)>;
+/// Made one at a time, since most are dropped at once. No table appears twice.
+pub type Measures<'a> = Box<dyn Iterator<Item = (Subject, Measure<'a>)> + 'a>;
 
 impl Measure<'_> {
     fn of(usage: f64) -> Self {
         Self { usage, ..Self::default() }
     }
+
+    pub fn is_rising(&self) -> bool {
+        self.rising || self.history.as_ref().is_some_and(History::is_rising)
+    }
 }
 
-pub fn measure<'a>(quota: &Quota, rule: Rule, activity: &Activity<'a>) -> Measures<'a> {
-    let (per, seen) = (quota.per, &activity.jobs);
+pub fn measure<'a>(quota: &Quota, rule: Rule, activity: &'a Activity<'a>) -> Measures<'a> {
+    let (per, all, unfinished) = (quota.per, |_: &Origin<'_>| 0, |_: &Origin<'_>| UNFINISHED);
     match rule {
-        Rule::Total(period, test, amount) => {
-            jobs::each(per, seen, test, |parts| jobs::total(parts, period, amount))
+        Rule::Total(period, test, amount) => of_jobs(per, activity, all, test, move |jobs| {
+            let history = History { jobs, period, amount };
+            Measure { usage: history.total(), history: Some(history), ..Measure::default() }
+        }),
+        Rule::Largest(test, amount) => {
+            of_jobs(per, activity, all, test, move |parts| jobs::largest(&parts, amount))
         }
-        Rule::Largest(test, amount) => jobs::each(per, seen, test, |parts| jobs::largest(parts, amount)),
-        Rule::Burst { counts, refusable } => {
-            jobs::each(per, seen, counts, |parts| jobs::burst(parts, refusable))
+        Rule::Burst { counts, refusable } => of_jobs(
+            per,
+            activity,
+            |origin| origin.peak_second,
+            counts,
+            move |parts| jobs::burst(&parts, refusable),
+        ),
+        Rule::Unfinished(test) => of_jobs(per, activity, unfinished, test, |parts| jobs::unfinished(&parts)),
+        Rule::LongestRunning(test) => {
+            of_jobs(per, activity, unfinished, test, |parts| jobs::longest_running(&parts))
         }
-        Rule::Unfinished(test) => jobs::each(per, seen, test, jobs::unfinished),
-        Rule::LongestRunning(test) => jobs::each(per, seen, test, jobs::longest_running),
         Rule::TimelinePeak(amount) => timeline_peak(per, activity, amount),
         Rule::Throughput(kind, amount) => ingest::throughput(per, kind, activity, amount),
         Rule::Size(amount) => size(activity, amount),
-        Rule::Monitored(probe) => monitored::peaks(activity, probe),
+        Rule::Monitored(probe) => Box::new(monitored::peaks(activity, probe).into_iter()),
     }
+}
+
+/// Passes over the jobs with no bucket from `since` on, which for a short window is most of them.
+fn of_jobs<'a>(
+    per: Per,
+    activity: &'a Activity<'a>,
+    since: impl Fn(&Origin<'_>) -> i64,
+    test: JobTest,
+    fold: impl Fn(Vec<&'a Job<'a>>) -> Measure<'a> + 'a,
+) -> Measures<'a> {
+    let subject_of = |job: &Job<'a>| {
+        let (key, origin) = (job.key, &job.origin);
+        let counts = job.latest >= since(origin) && test(job);
+        counts.then(|| per.narrow(&key.project, origin.location, key.table(), key.user.as_ref()))
+    };
+    by_subject(per, &activity.jobs, subject_of, fold)
 }
 
 /// Groups parts by subject and folds each group. An idle project reads zero, an idle table or
 /// user has no reading, and neither has a subject known only through expired sources.
 fn by_subject<'a, K: Key>(
     per: Per,
-    seen: &Seen<'a, K>,
-    subject_of: impl Fn(&Part<'a, K>) -> Option<Subject>,
-    fold: impl Fn(&[&Part<'a, K>]) -> Measure<'a>,
+    seen: &'a Seen<'a, K>,
+    subject_of: impl Fn(&Part<'a, K>) -> Option<SubjectRef<'a>>,
+    fold: impl Fn(Vec<&'a Part<'a, K>>) -> Measure<'a> + 'a,
 ) -> Measures<'a> {
-    let mut groups: HashMap<Subject, (bool, Vec<&Part<'a, K>>)> = HashMap::new();
+    let mut groups: IndexMap<SubjectRef<'a>, (bool, Vec<&Part<'a, K>>), RandomState> = IndexMap::default();
     if matches!(per, Per::Project | Per::Location) {
         // A sum that lacks a location is a useful lower bound, but not if it says "idle".
         let is_whole = |project: &Name| per == Per::Location || !seen.incomplete.contains(project);
         for (project, origin) in seen.watched.iter().filter(|(project, _)| is_whole(project)) {
-            groups.entry(per.subject(project, origin.location, None, None)).or_default().0 = true;
+            groups.entry(per.narrow(project, origin.location, None, None)).or_default().0 = true;
         }
     }
     for part in &seen.parts {
@@ -75,15 +110,14 @@ fn by_subject<'a, K: Key>(
             groups.entry(subject).or_default().1.push(part);
         }
     }
-    let measured = groups.into_iter().filter_map(|(subject, (is_watched, parts))| {
+    let measured = groups.into_iter().filter_map(move |(subject, (is_watched, parts))| {
         let live = parts.iter().filter(|part| part.origin.live);
-        let mut sources: Vec<&SourceId> = live.map(|part| part.origin.source).collect();
-        sources.dedup();
-        let measure = Measure { sources, ..fold(&parts) };
+        let sources = live.map(|part| part.origin.source).dedup_by(|a, b| std::ptr::eq(*a, *b)).collect();
+        let measure = Measure { sources, ..fold(parts) };
         let is_active = measure.usage > 0.0 || measure.sustained.is_some_and(|usage| usage > 0.0);
-        (is_watched || is_active && !measure.sources.is_empty()).then_some((subject, measure))
+        (is_watched || is_active && !measure.sources.is_empty()).then(|| (subject.into(), measure))
     });
-    measured.collect()
+    Box::new(measured)
 }
 
 /// Starts from zero, where `sum` would give -0 for nothing.
@@ -91,16 +125,16 @@ pub fn sum(amounts: impl IntoIterator<Item = f64>) -> f64 {
     amounts.into_iter().fold(0.0, |total, amount| total + amount)
 }
 
-fn highest(amounts: impl IntoIterator<Item = f64>) -> f64 {
+pub fn highest(amounts: impl IntoIterator<Item = f64>) -> f64 {
     amounts.into_iter().fold(0.0, f64::max)
 }
 
-fn timeline_peak<'a>(per: Per, activity: &Activity<'a>, amount: fn(&TimelineSums) -> f64) -> Measures<'a> {
+fn timeline_peak<'a>(per: Per, activity: &'a Activity<'a>, amount: fn(&TimelineSums) -> f64) -> Measures<'a> {
     by_subject(
         per,
         &activity.timeline,
-        |part| Some(per.subject(&part.key.project, part.origin.location, None, None)),
-        |parts| {
+        |part| Some(per.narrow(&part.key.project, part.origin.location, None, None)),
+        move |parts| {
             let points = parts.iter().flat_map(|part| part.since(part.origin.peak_minute));
             let peak = highest(points.clone().map(|point| amount(&point.sums)));
             let rising = points.last().is_some_and(|point| amount(&point.sums) >= peak);
@@ -109,18 +143,20 @@ fn timeline_peak<'a>(per: Per, activity: &Activity<'a>, amount: fn(&TimelineSums
     )
 }
 
-fn size<'a>(activity: &Activity<'a>, amount: fn(&TableFacts) -> Option<f64>) -> Measures<'a> {
-    fn written<'a, K: Key>(part: &Part<'a, K>) -> Option<(&'a TableId, Subject)> {
-        let table = part.key.table().filter(|_| part.origin.live && !part.last(DAY).is_empty())?;
-        Some((table, Per::Table.subject(&table.project, part.origin.location, Some(table), None)))
+fn size<'a>(activity: &'a Activity<'a>, amount: fn(&TableFacts) -> Option<f64>) -> Measures<'a> {
+    fn written<'a, K: Key>(part: &Part<'a, K>) -> Option<(&'a TableId, &'a Location)> {
+        let table =
+            part.key.table().filter(|_| part.origin.live && part.latest >= part.origin.edges.last_day)?;
+        Some((table, part.origin.location))
     }
     let by_jobs = activity.jobs.parts.iter().filter(|job| job.is_write() || job.is_dml());
-    let streams = [SourceKind::Streaming, SourceKind::WriteApi];
-    let by_streams = streams.iter().flat_map(|&kind| &activity.ingest(kind).parts);
-    let tables = by_jobs.filter_map(written).chain(by_streams.filter_map(written));
-    let measured = tables.filter_map(|(table, subject)| {
+    let streams = [SourceKind::Streaming, SourceKind::WriteApi].map(|kind| &activity.ingest(kind).parts);
+    let tables = by_jobs.filter_map(written).chain(streams.into_iter().flatten().filter_map(written));
+    let mut seen = HashSet::default();
+    Box::new(tables.filter_map(move |(table, location)| {
         let (facts, _) = activity.tables.get(table).filter(|(_, live)| *live)?;
-        Some((subject, Measure::of(amount(facts)?)))
-    });
-    measured.collect()
+        let measure = Measure::of(amount(facts)?);
+        seen.insert((table, location))
+            .then(|| (Per::Table.subject(&table.project, location, Some(table), None), measure))
+    }))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Measure, Measures, sum};
+use super::{Measure, sum};
 use crate::google::monitoring::Labels;
 use crate::name::{Location, Name};
 use crate::quota::activity::Activity;
@@ -13,8 +13,8 @@ use crate::time::MINUTE;
 
 const CONNECTIONS: &str = "bigquerystorage.googleapis.com/write/max_active_streams";
 
-pub fn peaks<'a>(activity: &Activity<'a>, probe: Probe) -> Measures<'a> {
-    let mut measures = Measures::new();
+pub fn peaks<'a>(activity: &Activity<'a>, probe: Probe) -> Vec<(Subject, Measure<'a>)> {
+    let mut measures = Vec::new();
     for &(project, monitored) in &activity.monitored {
         for (&metric, series) in &monitored.metrics {
             let since = monitored.as_of - metric.delay() - activity.peak;
