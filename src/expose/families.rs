@@ -9,7 +9,6 @@ const BATCH: usize = 64;
 
 pub type Labels<'a> = Vec<(&'static str, &'a str)>;
 
-#[derive(Default)]
 pub struct Page {
     pub text: String,
 }

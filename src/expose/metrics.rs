@@ -12,8 +12,12 @@ use crate::schedule::{Snapshot, SourceState};
 use crate::source::ingest::IngestSums;
 use crate::source::{SourceId, SourceKind};
 
+const BYTES_PER_SUBJECT: usize = 1024;
+
 pub fn readings(readings: &Readings, policy: &Policy) -> String {
-    let mut page = Page::default();
+    // Room that is never written costs nothing, while growing would copy a large page several times.
+    let subjects = readings.quotas.len() + readings.traffic.len() + readings.finished_jobs.len();
+    let mut page = Page { text: String::with_capacity(subjects * BYTES_PER_SUBJECT) };
     quotas(&mut page, readings);
     entries(&mut page, policy);
     jobs(&mut page, readings);

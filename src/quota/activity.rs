@@ -200,6 +200,7 @@ impl<'a> Activity<'a> {
             let project = source.id.project.name();
             match source.data {
                 Some(Data::Tables(tables)) => {
+                    activity.tables.reserve(tables.0.len() - tables.unasked());
                     for (id, entry) in &tables.0 {
                         let Some(facts) = &entry.facts else { continue };
                         let is_current = source.live && !entry.is_stale;

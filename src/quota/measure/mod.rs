@@ -5,8 +5,8 @@ mod ingest;
 mod jobs;
 mod monitored;
 
-use foldhash::HashSet;
 use foldhash::fast::RandomState;
+use foldhash::{HashSet, HashSetExt};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
@@ -152,7 +152,7 @@ fn size<'a>(activity: &'a Activity<'a>, amount: fn(&TableFacts) -> Option<f64>) 
     let by_jobs = activity.jobs.parts.iter().filter(|job| job.is_write() || job.is_dml());
     let streams = [SourceKind::Streaming, SourceKind::WriteApi].map(|kind| &activity.ingest(kind).parts);
     let tables = by_jobs.filter_map(written).chain(streams.into_iter().flatten().filter_map(written));
-    let mut seen = HashSet::default();
+    let mut seen = HashSet::with_capacity(activity.tables.len());
     Box::new(tables.filter_map(move |(table, location)| {
         let (facts, _) = activity.tables.get(table).filter(|(_, live)| *live)?;
         let measure = Measure::of(amount(facts)?);
