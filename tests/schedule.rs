@@ -27,6 +27,8 @@ use tokio::time::Instant;
 
 const NOW: i64 = 1_800_050_400;
 const US: &str = "US";
+/// Stands for a location, to refuse the timeline in all of them.
+const TIMELINES: &str = "timelines";
 const REGION: &str = "europe-west3";
 
 /// The demo's `demo-etl`, whose US jobs are urgent and whose regional ones are calm.
@@ -49,7 +51,11 @@ impl Upstream for Flaky {
         }
     }
     async fn timeline(&self, scan: &Scan<'_>) -> Result<Batch<TimelineKey>, Failure> {
-        Demo::new(NOW).timeline(scan).await
+        let refusal = self.refusals.lock().expect("lock").iter().find(|(at, _)| *at == TIMELINES).cloned();
+        match refusal {
+            Some((_, failure)) => Err(failure),
+            None => Demo::new(NOW).timeline(scan).await,
+        }
     }
     /// Hangs, in more sources than may be polled at once.
     async fn ingest(&self, _: &Scan<'_>) -> Result<Batch<IngestKey>, Failure> {
@@ -183,4 +189,17 @@ async fn a_spent_quota_is_left_alone_for_two_calm_intervals_and_pages_after_the_
     bench.pass(20).await;
     let readings = bench.readings("query_usage_per_day");
     assert_eq!((readings[0].usage, readings[0].error_total().recent), (Some(0.0), 0.0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_stops_being_recent_on_time_although_its_source_has_gone_to_rest() {
+    let mut bench = Bench::after_first_polls().await;
+    bench.refuse(TIMELINES, "quotaExceeded", "custom quota for QueryUsagePerDay");
+    bench.pass(6).await;
+    bench.upstream.refusals.lock().unwrap().clear();
+    bench.pass(20).await;
+    let mut sources = bench.scheduler.snapshot().sources.into_values();
+    assert!(sources.any(|state| state.cadence == Duration::from_mins(30)));
+    let errors = bench.readings("query_usage_per_day")[0].error_total();
+    assert_eq!((errors.recent, errors.day), (0.0, 2.0));
 }
