@@ -51,11 +51,17 @@ def test_under_random_faults_no_value_is_wrong_and_everything_heals(exporter, wo
         page = scrape()
         return page.readings() == clean and all(page.by("source", "bigquery_exporter_source_up").values())
 
+    def memory_is_back():
+        # The allocator keeps a freed reply for some seconds. A leak never goes back.
+        assert serving.resident_mib() < before_faults + 10
+        return True
+
     with TokenServer() as tokens:
         exporter.use_credentials(tokens.user_login())
         google.accepts = tokens.accepts
-        serving, wrong, memory = exporter.serve("--log.level", "debug"), set(), []
+        serving, wrong = exporter.serve("--log.level", "debug"), set()
         eventually(is_healed)
+        before_faults = serving.resident_mib()
         for number in range(1, ROUNDS + 1):
             google.chaos = tokens.chaos = chaos
             if number == 1:
@@ -74,10 +80,9 @@ def test_under_random_faults_no_value_is_wrong_and_everything_heals(exporter, wo
                 time.sleep(0.1)
             google.chaos = tokens.chaos = lambda: None
             eventually(is_healed)
-            memory.append(serving.resident_mib())
+        eventually(memory_is_back)
 
     assert not wrong
-    assert memory[-1] < memory[0] + 10, memory
     sent = {request.headers.get("authorization", "Bearer none").split()[1] for request in google.requests} - {"none"}
     shown = serving.log() + "".join(set(pages))
     assert not [secret for secret in (SECRET, "PRIVATE KEY", *tokens.SECRETS, *sent) if secret in shown]
