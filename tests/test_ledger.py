@@ -1,7 +1,6 @@
 """Warm polls, Pacific midnight, and clocks that jump."""
 
 import datetime as dt
-import glob
 import random
 import signal
 
@@ -98,20 +97,11 @@ def test_a_suspended_exporter_leaves_no_gap(exporter, world, google):
     serving.until(lambda page: page.usage("load_jobs_per_day") == 50)
 
 
-def test_a_clock_that_jumps_either_way_leaves_no_gap(exporter, world, google, tmp_path):
-    (library,) = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
-    offset = tmp_path / "offset"
-    offset.write_text("+0")
-    exporter.environment |= {
-        "LD_PRELOAD": library,
-        "FAKETIME_TIMESTAMP_FILE": str(offset),
-        "FAKETIME_NO_CACHE": "1",
-        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-    }
+def test_a_clock_that_jumps_either_way_leaves_no_gap(exporter, world, google):
+    exporter.shift_clock("+0")
     serving = exporter.serve(poll=FAST)
     for jumps, hours in enumerate((3, -30, 0), 1):
-        (tmp_path / "next").write_text(f"{hours:+}h")
-        (tmp_path / "next").replace(offset)
+        exporter.shift_clock(f"{hours:+}h")
         with google.lock:
             world.advance("2m")
             world.loads(10, ended="2m..1s")

@@ -28,6 +28,20 @@ def rounds(google: Canned, serving: Serving, count: int, targets: int = 1) -> tu
     return tuple((end - start) / count for start, end in zip(before, after, strict=True))
 
 
+def later_cold_polls(size: Size) -> float:
+    """The peak memory. A clock that is set back brings the six-hourly cold poll forward."""
+    with staged(size) as (google, exporter):
+        exporter.shift_clock("+0")
+        serving = exporter.serve("--log.level", "debug", targets=ORGANIZATION, poll=every(ROUND_SECONDS))
+        for polls in range(1, 2 * ROUNDS + 3):
+            eventually(lambda polls=polls: len(google.billed("jobs")) >= polls, 600)
+            time.sleep(ROUND_SECONDS / 2)
+            # Every second poll is cold.
+            exporter.shift_clock(f"-{polls - polls % 2}m")
+        assert sum(job.is_cold for job in google.billed("jobs")) == 1 + ROUNDS
+        return peak_mib(serving.process.pid)
+
+
 def organization(size: Size) -> None:
     with staged(size) as (google, exporter):
         serving = exporter.serve("--log.level", "debug", targets=ORGANIZATION, poll=every(ROUND_SECONDS))
@@ -37,10 +51,11 @@ def organization(size: Size) -> None:
         exporter.configure(targets=ORGANIZATION, poll=every(5), sources=ONLY_JOBS)
         serving.process.send_signal(signal.SIGHUP)
         time.sleep(6)
-        warm, _, _ = rounds(google, serving, 5)
+        warm, _, _ = rounds(google, serving, 12)
         sizes = (f"{count:,}" for count in (size.projects, size.tables, size.job_rows, page.count("\nbigquery_")))
         times = (f"{ms:,.0f} ms" for ms in (warm, whole))
-        row(*sizes, cold, *times, f"{peak_mib(serving.process.pid):.0f} MiB")
+        warm_peak = peak_mib(serving.process.pid)
+    row(*sizes, cold, *times, f"{warm_peak:.0f} MiB", f"{later_cold_polls(size):.0f} MiB")
 
 
 def separate_targets(count: int) -> None:
@@ -53,7 +68,7 @@ def separate_targets(count: int) -> None:
 
 
 if __name__ == "__main__":
-    head("Projects", "Tables", "JOBS rows", "Series", "Cold start", "Warm poll", "Warm round", "Peak memory")
+    head("Projects", "Tables", "JOBS rows", "Series", "Cold start", "Warm poll", "Warm round", "Warm peak", "Cold peak")
     for size in (USUAL, LARGE):
         organization(size)
     head("Targets", "Polls a round", "Page rebuilds", "Warm round", "Peak memory")

@@ -1,6 +1,7 @@
 """Runs the real binary, with an environment that can reach nothing but loopback."""
 
 import functools
+import glob
 import json
 import os
 import pathlib
@@ -109,8 +110,23 @@ class Exporter:
             self.environment[f"BIGQUERY_QUOTA_EXPORTER_ENDPOINTS__{api}"] = endpoint
 
     def use_credentials(self, credentials: dict) -> None:
-        (self.folder / "next.json").write_text(json.dumps(credentials))
-        (self.folder / "next.json").replace(self.key_file)
+        self._replace(self.key_file, json.dumps(credentials))
+
+    def shift_clock(self, offset: str) -> None:
+        """Moves the wall clock, as in "-2m", of every process started after the first call."""
+        (library,) = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
+        self._replace(self.folder / "offset", offset)
+        self.environment |= {
+            "LD_PRELOAD": library,
+            "FAKETIME_TIMESTAMP_FILE": str(self.folder / "offset"),
+            "FAKETIME_NO_CACHE": "1",
+            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        }
+
+    def _replace(self, file: pathlib.Path, text: str) -> None:
+        """A running exporter must not see half a file."""
+        (self.folder / "next").write_text(text)
+        (self.folder / "next").replace(file)
 
     def configure(self, **config) -> None:
         config = {"targets": [{"project": "acme-etl", "locations": ["US"]}]} | config
