@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use bigquery_quota_exporter::quota::catalogue;
-use bigquery_quota_exporter::quota::entry::{Diagnosis, Quota};
+use bigquery_quota_exporter::quota::catalogue::entry::{Diagnosis, Quota};
 
 const INTRODUCTION: &str = include_str!("reference_introduction.md");
 

@@ -11,7 +11,7 @@ use crate::google::Failure;
 use crate::google::metadata::Dataset;
 use crate::human;
 use crate::name::{Location, ProjectId, Scope, TableId};
-use crate::quota::classify;
+use crate::quota::errors::classify;
 use crate::schedule::budget;
 use crate::schedule::wanted::{Wanted, wanted};
 use crate::source::fix::{ANY_MEMBER, Fix, GET_CREDENTIALS};

@@ -9,9 +9,9 @@ use super::BAD_USAGE;
 use super::terminal::{self, Document};
 use crate::human;
 use crate::quota::catalogue;
-use crate::quota::classify;
-use crate::quota::entry::{Accuracy, Class, DefaultLimit, Diagnosis, Quota, Raise};
-use crate::quota::reasons::{self, Reason, Retry};
+use crate::quota::catalogue::entry::{Accuracy, Class, DefaultLimit, Diagnosis, Quota, Raise};
+use crate::quota::errors::classify;
+use crate::quota::errors::reasons::{self, Reason, Retry};
 
 const MAX_INPUT: usize = 1 << 20;
 

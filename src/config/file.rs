@@ -12,7 +12,7 @@ use super::value::{Amount, Choice, Count, Endpoint, Interval, MeasuredQuota, Par
 use super::{Config, Polling, Target};
 use crate::google::Endpoints;
 use crate::name::{Location, ProjectId, Scope};
-use crate::quota::entry::Unit;
+use crate::quota::catalogue::entry::Unit;
 use crate::quota::policy::{LimitOverride, Policy, Principals, Thresholds};
 use crate::quota::subject::Per;
 use crate::source::SourceKind;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, de};
 use crate::human;
 use crate::name::Name;
 use crate::quota::catalogue;
-use crate::quota::entry::Quota;
+use crate::quota::catalogue::entry::Quota;
 
 /// Any value with a `FromStr`, whose error is shown with the key.
 #[derive(Clone)]

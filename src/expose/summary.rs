@@ -2,7 +2,7 @@
 
 use crate::human;
 use crate::quota::Readings;
-use crate::quota::entry::{Class, Quota};
+use crate::quota::catalogue::entry::{Class, Quota};
 use crate::quota::policy::Level;
 use crate::quota::reading::Reading;
 

@@ -7,12 +7,12 @@ use foldhash::HashMap;
 
 use super::activity::{Activity, Observed, Part};
 use super::catalogue;
-use super::classify::classify;
-use super::entry::Quota;
+use super::errors::classify::classify;
 use super::job::Job;
 use super::measure::sum;
 use super::subject::{Per, Subject};
 use crate::name::{Location, Name};
+use crate::quota::catalogue::entry::Quota;
 use crate::source::ingest::IngestKey;
 use crate::source::jobs::{JobError, State};
 use crate::source::ledger::{COARSE_BUCKET, Key, MINUTE_SPAN};

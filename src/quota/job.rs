@@ -2,8 +2,8 @@
 
 use super::activity::Part;
 use super::catalogue;
-use super::entry::Quota;
 use crate::google::metadata::Partitioning;
+use crate::quota::catalogue::entry::Quota;
 use crate::source::jobs::{Destination, JobKey, Pool, State};
 use crate::source::ledger::Key;
 

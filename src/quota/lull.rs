@@ -6,13 +6,13 @@ use foldhash::{HashMap, HashSet};
 
 use super::activity::{Activity, Observed};
 use super::catalogue;
-use super::entry::{Class, Quota, Rule};
 use super::job::Job;
 use super::measure::highest;
 use super::policy::{Level, Policy};
 use super::reading::Fullness;
 use super::sheet::WATCH_CLOSELY;
 use crate::name::{Location, Name};
+use crate::quota::catalogue::entry::{Class, Quota, Rule};
 use crate::source::ledger::UNFINISHED;
 use crate::source::timeline::TimelineSums;
 use crate::source::{SourceId, SourceKind};

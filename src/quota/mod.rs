@@ -3,8 +3,7 @@
 
 pub mod activity;
 pub mod catalogue;
-pub mod classify;
-pub mod entry;
+pub mod errors;
 pub mod failures;
 mod forecast;
 mod job;
@@ -12,7 +11,6 @@ pub mod lull;
 mod measure;
 pub mod policy;
 pub mod reading;
-pub mod reasons;
 mod select;
 mod sheet;
 pub mod subject;

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 use serde::Deserialize;
 
-use super::entry::{Class, Quota, Where};
 use super::subject::{Per, Subject};
 use crate::google::cloud_quotas::PublishedLimit;
 use crate::name::{Location, Name, ProjectId};
+use crate::quota::catalogue::entry::{Class, Quota, Where};
 
 const WARNING: f64 = 0.8;
 const CRITICAL: f64 = 0.95;

@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-use super::entry::{Quota, Raise};
 use super::failures::Windowed;
 use super::policy::{Level, Limit, LimitSource};
 use super::subject::Subject;
 use crate::name::Name;
+use crate::quota::catalogue::entry::{Quota, Raise};
 
 pub struct Reading {
     pub quota: &'static Quota,

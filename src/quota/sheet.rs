@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 
 use super::activity::Activity;
-use super::entry::{Class, DefaultLimit, Quota};
 use super::failures::{Refusal, Windowed};
 use super::measure::{self, History, Measure};
 use super::policy::{Level, Limit, LimitSource, Policy, Principals};
@@ -14,6 +13,7 @@ use super::reading::{Fullness, Reading};
 use super::select::Omitted;
 use super::subject::{Per, Subject};
 use crate::name::Name;
+use crate::quota::catalogue::entry::{Class, DefaultLimit, Quota};
 use crate::source::SourceId;
 
 const CONSUMERS: usize = 3;

@@ -1,8 +1,8 @@
 //! Quotas on API calls that are not jobs.
 
 use super::{BACK_OFF, BASE, REFUSED_CALLS};
-use crate::quota::entry::DefaultLimit::{ByLocation, ByMethod, Fixed};
-use crate::quota::entry::{Accuracy, Probe, Quota, Raise, Rule, Unit, Where};
+use crate::quota::catalogue::entry::DefaultLimit::{ByLocation, ByMethod, Fixed};
+use crate::quota::catalogue::entry::{Accuracy, Probe, Quota, Raise, Rule, Unit, Where};
 use crate::quota::subject::Per;
 use crate::time::MINUTE;
 

@@ -1,8 +1,8 @@
 //! Quotas on streaming inserts and the Storage Write API.
 
 use super::{BASE, REFUSED_CALLS};
-use crate::quota::entry::DefaultLimit::{ByLocation, Fixed, OnlyIfConfigured};
-use crate::quota::entry::{Accuracy, Class, Diagnosis, Probe, Quota, Raise, Rule, Unit, Where};
+use crate::quota::catalogue::entry::DefaultLimit::{ByLocation, Fixed, OnlyIfConfigured};
+use crate::quota::catalogue::entry::{Accuracy, Class, Diagnosis, Probe, Quota, Raise, Rule, Unit, Where};
 use crate::quota::subject::Per;
 use crate::source::SourceKind::{Streaming, WriteApi};
 use crate::time::{HOUR, MINUTE};

@@ -1,13 +1,14 @@
 //! Every quota and limit. Metrics, error names, `explain` and `docs/quotas.md` come from here.
 
 mod api;
+pub mod entry;
 mod ingestion;
 mod per_job;
 mod queries;
 mod tables;
 mod transfers;
 
-use super::entry::{Accuracy, Class, DefaultLimit, Diagnosis, Quota, Raise, Rule, Unit};
+use self::entry::{Accuracy, Class, DefaultLimit, Diagnosis, Quota, Raise, Rule, Unit};
 use super::subject::Per;
 use crate::human::{GIB, MIB, TIB};
 use crate::source::SourceKind;

@@ -1,8 +1,8 @@
 //! Limits that one job or request breaks by itself. A retry cannot help, and no one else is affected.
 
 use super::{BASE, GIB, MIB, REFUSED_CALLS};
-use crate::quota::entry::DefaultLimit::Fixed;
-use crate::quota::entry::{Class, Quota, Raise, Unit};
+use crate::quota::catalogue::entry::DefaultLimit::Fixed;
+use crate::quota::catalogue::entry::{Class, Quota, Raise, Unit};
 
 const IN_STEPS: &str = "Split the query into steps that write temporary tables.";
 

@@ -1,9 +1,9 @@
 //! Quotas on a project's queries.
 
 use super::{ASK_SUPPORT, BACK_OFF, BASE, GIB, MIB, TIB};
-use crate::quota::entry::DefaultLimit::Fixed;
-use crate::quota::entry::Period::{PacificDay, Rolling};
-use crate::quota::entry::{Accuracy, Class, Diagnosis, Quota, Raise, Rule, Unit, Where};
+use crate::quota::catalogue::entry::DefaultLimit::Fixed;
+use crate::quota::catalogue::entry::Period::{PacificDay, Rolling};
+use crate::quota::catalogue::entry::{Accuracy, Class, Diagnosis, Quota, Raise, Rule, Unit, Where};
 use crate::quota::subject::Per;
 use crate::time::{DAY, HOUR};
 

@@ -2,9 +2,9 @@
 
 use super::{BACK_OFF, BASE, REFUSED_CALLS};
 use crate::google::metadata::Partitioning;
-use crate::quota::entry::DefaultLimit::Fixed;
-use crate::quota::entry::Period::Rolling;
-use crate::quota::entry::{Accuracy, Class, Diagnosis, Quota, Raise, Rule, Unit};
+use crate::quota::catalogue::entry::DefaultLimit::Fixed;
+use crate::quota::catalogue::entry::Period::Rolling;
+use crate::quota::catalogue::entry::{Accuracy, Class, Diagnosis, Quota, Raise, Rule, Unit};
 use crate::quota::subject::Per;
 use crate::time::DAY;
 

@@ -1,9 +1,9 @@
 //! Quotas on load, copy and extract jobs.
 
 use super::{ASK_SUPPORT, BASE, TIB};
-use crate::quota::entry::DefaultLimit::Fixed;
-use crate::quota::entry::Period::Rolling;
-use crate::quota::entry::{Accuracy, Class, Diagnosis, Quota, Raise, Rule, Unit, Where};
+use crate::quota::catalogue::entry::DefaultLimit::Fixed;
+use crate::quota::catalogue::entry::Period::Rolling;
+use crate::quota::catalogue::entry::{Accuracy, Class, Diagnosis, Quota, Raise, Rule, Unit, Where};
 use crate::quota::subject::Per;
 use crate::time::DAY;
 

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::jobs::{Amount, live};
 use super::sum;
 use crate::name::Name;
-use crate::quota::entry::Period;
+use crate::quota::catalogue::entry::Period;
 use crate::quota::forecast::{Relief, Trend};
 use crate::quota::job::Job;
 use crate::source::jobs::JobSums;

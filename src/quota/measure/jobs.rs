@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Measure, highest, sum};
-use crate::quota::entry::JobTest;
+use crate::quota::catalogue::entry::JobTest;
 use crate::quota::job::Job;
 use crate::source::jobs::JobSums;
 use crate::source::ledger::Point;

@@ -13,11 +13,11 @@ use itertools::Itertools;
 pub use self::history::History;
 
 use super::activity::{Activity, Origin, Part, Seen};
-use super::entry::{JobTest, Quota, Rule};
 use super::job::Job;
 use super::subject::{Per, Subject, SubjectRef};
 use crate::google::metadata::TableFacts;
 use crate::name::{Location, Name, TableId};
+use crate::quota::catalogue::entry::{JobTest, Quota, Rule};
 use crate::source::ledger::{Key, UNFINISHED};
 use crate::source::timeline::TimelineSums;
 use crate::source::{SourceId, SourceKind};

@@ -6,7 +6,7 @@ use super::{Measure, sum};
 use crate::google::monitoring::Labels;
 use crate::name::{Location, Name};
 use crate::quota::activity::Activity;
-use crate::quota::entry::Probe;
+use crate::quota::catalogue::entry::Probe;
 use crate::quota::subject::Subject;
 use crate::source::monitoring::Metric;
 use crate::time::MINUTE;

@@ -1,9 +1,9 @@
 //! The shape of a catalogue entry.
 
-use super::job::Job;
-use super::subject::{Per, Subject};
 use crate::google::metadata::TableFacts;
 use crate::human;
+use crate::quota::job::Job;
+use crate::quota::subject::{Per, Subject};
 use crate::source::SourceKind;
 use crate::source::ingest::IngestSums;
 use crate::source::jobs::JobSums;
@@ -25,7 +25,7 @@ pub struct Quota {
     pub rules: &'static [Rule],
     pub accuracy: Accuracy,
     pub raise: Raise,
-    /// Phrases found anywhere in an error whose reason only Google can give. See [`super::classify`].
+    /// Phrases found anywhere in an error whose reason only Google can give. See [`crate::quota::errors::classify`].
     pub says: &'static [&'static str],
     /// Phrases that open an error of any reason.
     pub begins: &'static [&'static str],

@@ -11,8 +11,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::catalogue::{self, OTHER};
-use super::entry::{Class, Quota};
+use crate::quota::catalogue::entry::{Class, Quota};
+use crate::quota::catalogue::{self, OTHER};
 
 const QUOTA_REASONS: [&str; 5] =
     ["quotaExceeded", "usageQuotaExceeded", "rateLimitExceeded", "jobRateLimitExceeded", "apiLimitExceeded"];
