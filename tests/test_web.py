@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import email.utils
 import gzip
 import http.client
 import signal
@@ -110,6 +111,62 @@ def test_client_certificates_are_required_and_verified(offline, tmp_path):
     for refused in (stranger, ours.client_context()):
         with pytest.raises(OSError):
             fetch(serving, tls=refused)
+
+
+def guarded(exporter, authority):
+    """Serves with every protection, and returns what it was given and a client that passes."""
+    tls = tls_keys(authority, client_auth_type="RequireAndVerifyClientCert", client_ca_file=str(authority.file))
+    config = {"tls_server_config": tls, "basic_auth_users": {"me": HASH}}
+    known = authority.client_context()
+    known.load_cert_chain(*authority.issue("prometheus"))
+    return exporter.serve(*web_flags(exporter, **config)), config, known
+
+
+def assert_guarded(serving, authority, known):
+    assert fetch(serving, tls=known, Authorization=login("me:right:one")).status == 200
+    assert fetch(serving, tls=known).status == 401
+    for refused in (None, authority.client_context()):
+        with pytest.raises((OSError, http.client.HTTPException)):
+            fetch(serving, "/-/healthy", tls=refused)
+
+
+def test_a_reload_never_gives_up_protection(offline, tmp_path):
+    authority = Authority(tmp_path / "ours")
+    serving, config, known = guarded(offline, authority)
+    assert_guarded(serving, authority, known)
+    tls = config["tls_server_config"]
+    weaker = [
+        ({}, "TLS and client certificates and passwords"),
+        (config | {"basic_auth_users": None}, "passwords"),
+        (config | {"tls_server_config": None}, "TLS and client certificates"),
+        (config | {"tls_server_config": tls | {"client_auth_type": "VerifyClientCertIfGiven"}}, "client certificates"),
+    ]
+    for changed, lost in weaker:
+        web_flags(offline, **changed)
+        serving.process.send_signal(signal.SIGHUP)
+        eventually(lambda lost=lost: f"give up {lost}; restart the exporter" in serving.log())
+        assert_guarded(serving, authority, known)
+
+
+def test_the_refresh_keeps_protection_when_the_file_is_emptied_and_says_so_once(offline, tmp_path):
+    # Every clock runs fast, so that a minute takes two seconds.
+    offline.shift_clock("+0 x30")
+    del offline.environment["FAKETIME_DONT_FAKE_MONOTONIC"]
+    serving = offline.serve(*web_flags(offline, basic_auth_users={"me": HASH}))
+
+    def its_time():
+        return email.utils.parsedate_to_datetime(fetch(serving).headers["date"]).timestamp()
+
+    eventually(lambda: fetch(serving).status == 401)
+    (tmp_path / "web.yaml").write_text("")
+    eventually(lambda: "give up passwords" in serving.log())
+    refused_at = eventually(its_time)
+    eventually(lambda: its_time() > refused_at + 70)
+    assert eventually(lambda: fetch(serving).status) == 401
+    (tmp_path / "next").write_text(yaml.safe_dump({"basic_auth_users": {"you": HASH}}))
+    (tmp_path / "next").replace(tmp_path / "web.yaml")
+    eventually(lambda: fetch(serving, Authorization=login("you:right:one")).status == 200)
+    assert serving.log().count("give up passwords") == 1
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,8 @@ pub async fn run(mut setup: Setup) -> anyhow::Result<ExitCode> {
     server.start(listeners).context("cannot start the server")?;
 
     let mut web_refresh = tokio::time::interval_at(Instant::now() + WEB_CONFIG_REFRESH, WEB_CONFIG_REFRESH);
+    // A file that stays bad is logged once, and not every minute.
+    let mut last_refusal = None;
     loop {
         tokio::select! {
             polled = scheduler.step() => publisher.has_news |= polled,
@@ -49,16 +51,20 @@ pub async fn run(mut setup: Setup) -> anyhow::Result<ExitCode> {
                 reload(&mut setup, &mut scheduler, &server);
                 publisher.has_news = true;
             }
-            _ = web_refresh.tick() => match setup.web_config() {
-                Ok(web) => server.web.store(Arc::new(web)),
-                Err(error) => warn_kept(&error),
-            },
+            _ = web_refresh.tick() => {
+                let refreshed = setup.next_web_config(&server.web.load()).map(|web| server.web.store(Arc::new(web)));
+                let refusal = refreshed.as_ref().err().map(|error| format!("{error:#}"));
+                if let Err(error) = &refreshed && refusal != last_refusal {
+                    warn_kept(error);
+                }
+                last_refusal = refusal;
+            }
         }
     }
 }
 
 fn reload(setup: &mut Setup, scheduler: &mut Scheduler, server: &Server) {
-    match setup.reload() {
+    match setup.reload(&server.web.load()) {
         Ok(web) => {
             server.web.store(Arc::new(web));
             scheduler.reconfigure(setup.config.clone(), setup.upstream());

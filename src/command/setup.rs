@@ -47,10 +47,17 @@ impl Setup {
         self.web.web_config_file.as_deref().map_or_else(|| Ok(WebConfig::default()), WebConfig::load)
     }
 
-    /// Changes nothing unless both files are valid.
-    pub fn reload(&mut self) -> anyhow::Result<WebConfig> {
-        self.process.reload_succeeded = false;
+    /// The web configuration as it now reads, if it may replace the one in force.
+    pub fn next_web_config(&self, in_force: &WebConfig) -> anyhow::Result<WebConfig> {
         let web = self.web_config()?;
+        in_force.check_replacement(&web)?;
+        Ok(web)
+    }
+
+    /// Changes nothing unless both files are valid.
+    pub fn reload(&mut self, in_force: &WebConfig) -> anyhow::Result<WebConfig> {
+        self.process.reload_succeeded = false;
+        let web = self.next_web_config(in_force)?;
         self.config = load_config(&self.watch)?;
         self.process = Process { reload_succeeded: true, loaded_at: self.clock.now().wall, ..self.process };
         Ok(web)

@@ -19,6 +19,16 @@ pub struct WebConfig {
     pub tls: Option<Arc<ServerConfig>>,
     /// Bcrypt hashes by user. Empty: no password is asked for.
     pub users: BTreeMap<String, String>,
+    client_certificates: ClientCertificates,
+}
+
+/// From the weakest to the strictest.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum ClientCertificates {
+    #[default]
+    Ignored,
+    VerifiedIfGiven,
+    Required,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,10 +73,32 @@ impl WebConfig {
                 );
             }
             let folder = path.parent().unwrap_or(Path::new(""));
-            let tls = file.tls_server_config.map(|tls| tls.build(folder)).transpose();
-            Ok(Self { tls: tls.context("tls_server_config")?.map(Arc::new), users: file.basic_auth_users })
+            let mut web = Self { users: file.basic_auth_users, ..Self::default() };
+            if let Some(tls) = file.tls_server_config {
+                web.client_certificates = tls.client_certificates().context("tls_server_config")?;
+                web.tls = Some(Arc::new(tls.build(folder).context("tls_server_config")?));
+            }
+            Ok(web)
         };
         load().with_context(|| path.display().to_string())
+    }
+
+    /// A running exporter never gives up protection, because an emptied or half-written file
+    /// cannot be told from one that means it.
+    pub fn check_replacement(&self, new: &WebConfig) -> anyhow::Result<()> {
+        let protections = [
+            ("TLS", self.tls.is_some() && new.tls.is_none()),
+            ("client certificates", new.client_certificates < self.client_certificates),
+            ("passwords", !self.users.is_empty() && new.users.is_empty()),
+        ];
+        let lost: Vec<&str> =
+            protections.iter().filter(|(_, is_lost)| *is_lost).map(|(name, _)| *name).collect();
+        ensure!(
+            lost.is_empty(),
+            "--web.config.file would now give up {}; restart the exporter to switch protection off",
+            lost.join(" and ")
+        );
+        Ok(())
     }
 }
 
@@ -84,6 +116,18 @@ fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
 }
 
 impl Tls {
+    fn client_certificates(&self) -> anyhow::Result<ClientCertificates> {
+        match (self.client_auth_type.as_deref().unwrap_or_default(), &self.client_ca_file) {
+            ("" | "NoClientCert", None) => Ok(ClientCertificates::Ignored),
+            ("VerifyClientCertIfGiven", Some(_)) => Ok(ClientCertificates::VerifiedIfGiven),
+            ("RequireAndVerifyClientCert", Some(_)) => Ok(ClientCertificates::Required),
+            _ => bail!(
+                "client_auth_type must be NoClientCert, or RequireAndVerifyClientCert or \
+                 VerifyClientCertIfGiven together with client_ca_file"
+            ),
+        }
+    }
+
     /// Paths are relative to the file that names them.
     fn build(self, folder: &Path) -> anyhow::Result<ServerConfig> {
         let min = self.min_version.as_deref().unwrap_or("TLS12");
@@ -94,23 +138,19 @@ impl Tls {
                 ("TLS13", "TLS13") => &[&TLS13],
                 _ => bail!("min_version and max_version must be TLS12 or TLS13, in that order"),
             };
-        let verifier = match (self.client_auth_type.as_deref().unwrap_or_default(), self.client_ca_file) {
-            ("" | "NoClientCert", None) => WebPkiClientVerifier::no_client_auth(),
-            (kind @ ("RequireAndVerifyClientCert" | "VerifyClientCertIfGiven"), Some(ca_file)) => {
+        let verifier = match &self.client_ca_file {
+            None => WebPkiClientVerifier::no_client_auth(),
+            Some(ca_file) => {
                 let mut roots = RootCertStore::empty();
                 roots.add_parsable_certificates(
                     certificates(&folder.join(ca_file)).context("client_ca_file")?,
                 );
                 let mut verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), crypto().into());
-                if kind == "VerifyClientCertIfGiven" {
+                if self.client_certificates()? == ClientCertificates::VerifiedIfGiven {
                     verifier = verifier.allow_unauthenticated();
                 }
                 verifier.build().context("client_ca_file")?
             }
-            _ => bail!(
-                "client_auth_type must be NoClientCert, or RequireAndVerifyClientCert or \
-                 VerifyClientCertIfGiven together with client_ca_file"
-            ),
         };
         let key_path = folder.join(self.key_file);
         // The parser's own error can quote a line of the key.
