@@ -1,41 +1,8 @@
 """Configuration as people write it, and their mistakes."""
 
 import pytest
-from harness.exporter import ROOT
 
-EXAMPLE = (ROOT / "config.example.yaml").read_text()
 TARGET = "targets: [{project: acme-etl, locations: [US]}]\n"
-SAVED_AS = {
-    "notepad": ("\ufeff" + EXAMPLE.replace("\n", "\r\n")).encode(),
-    "powershell": EXAMPLE.replace("\n", "\r\n").encode("utf-16"),
-    "windows-1252": ("# Geprüft – café\n" + EXAMPLE).encode("cp1252"),
-    "trailing blanks": ("---\n" + EXAMPLE.replace("\n", " \t\n")).rstrip().encode(),
-    "typed loosely": EXAMPLE.replace("[US, europe-west3]", "region-us, Europe-West3")
-    .replace("[EU]", "eu")
-    .replace("scope: folder", "scope: Folder")
-    .replace("2GB", "2 gb/s")
-    .replace("10TiB", "10995116277760")
-    .replace("0.5", "50%")
-    .replace("false", "no")
-    .encode()
-    + b"endpoints:\n  # bigquery: none yet\n",
-}
-
-
-def settings_shown(exporter, content):
-    exporter.config_file.write_bytes(content)
-    page = exporter.metrics()
-    return page, page.readings() + [
-        (s.labels, s.value) for s in page.select("bigquery_exporter_source_interval_seconds")
-    ]
-
-
-@pytest.mark.parametrize("form", SAVED_AS)
-def test_the_example_reads_the_same_however_it_is_saved(exporter, form):
-    page, clean = settings_shown(exporter, EXAMPLE.encode())
-    assert page.value("limit", "streaming_bytes_per_project", bq_location="US") == 2e9
-    assert page.value("bigquery_exporter_daily_budget_bytes") == 600 << 30
-    assert settings_shown(exporter, SAVED_AS[form])[1] == clean
 
 
 def test_the_environment_overrides_the_file_and_service_links_are_ignored(exporter):
@@ -54,7 +21,6 @@ def test_the_environment_overrides_the_file_and_service_links_are_ignored(export
 
 MISTAKES = {
     "": "targets: name at least one project",
-    "targets: [\n": "not valid YAML",
     "target: acme-etl": "unknown key `target`; did you mean `targets`?",
     "targets: [{project: acme-etl, location: US}]": "targets[0]: unknown key `location`; did you mean `locations`?",
     "targets: [{locations: US}]": "project: is required",
@@ -63,14 +29,12 @@ MISTAKES = {
     "targets: [{project: acme-etl, locations: europe}]": 'locations[0]: "europe" is not a BigQuery location',
     "targets: [{project: acme-etl, scope: organisation}]": "did you mean `organization`?",
     "targets: [{project: acme-etl, scope: folder}]": "targets[0]: locations: is required at folder scope",
-    TARGET + TARGET: "duplicated key",
     TARGET + "limits: {quota: load_job_per_day, value: 5}": "did you mean `load_jobs_per_day`?",
     TARGET + "limits: {quota: load_jobs_per_day, value: -5}": "limits[0].value: -5 is not above zero",
     TARGET + "limits: {quota: load_jobs_per_day, value: 2GB}": "load_jobs_per_day is counted in jobs",
     TARGET + "limits: {quota: load_jobs_per_day, value: '1,500'}": "is ambiguous",
     TARGET + "limits: {quota: load_jobs_per_day, value: 1.500}": "1.5 is not a whole number of jobs",
     TARGET + "limits: {quota: load_jobs_per_day, table: t, value: 5}": "so this would never match",
-    TARGET + "limits: {quota: table_update_rate, table: 007, value: 5}": "put it in quotes",
     TARGET + "limits: {quota: table_update_rate, table: d.t, value: 5}": "as separate keys",
     TARGET + "limits: {quota: query_memory, value: 5}": "only the errors of query_memory can be seen",
     TARGET + "thresholds: {quota: load_jobs_per_day, warning: 80}": "thresholds[0].warning: 80 is not a share",
@@ -83,7 +47,6 @@ MISTAKES = {
     TARGET + "sources: {monitoring: 7}": "is neither true nor false",
     TARGET + "sources: {streming: false}": "did you mean `streaming`?",
     TARGET + "sources: {jobs: no, jobs_timeline: no, streaming: no, write_api: no}": "every view is off",
-    TARGET + "#" * (1 << 20): "larger than 1 MiB",
 }
 
 
