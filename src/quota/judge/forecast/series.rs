@@ -1,0 +1,63 @@
+//! Usage over the last 49 hours, laid out for quick sums.
+
+use super::Bucket;
+use crate::time::{DAY, HOUR, MINUTE};
+
+/// The forecast works in slots of five minutes, which is the width of all but the latest buckets.
+pub const SLOT: i64 = 5 * MINUTE;
+pub const SLOTS_A_DAY: usize = (DAY / SLOT) as usize;
+const HISTORY: i64 = 49 * HOUR;
+
+pub struct Series {
+    /// When the first slot starts.
+    pub origin: i64,
+    /// The last slot holds `now`, so it is not complete.
+    pub slots: Vec<f64>,
+    /// The total before each slot.
+    before: Vec<f64>,
+    minutes_from: i64,
+    minutes: Vec<f64>,
+    now: i64,
+}
+
+impl Series {
+    pub fn new<'a>(buckets: impl Iterator<Item = &'a Bucket>, now: i64) -> Self {
+        let mark = now.div_euclid(SLOT) * SLOT;
+        let (origin, minutes_from) = (mark - HISTORY, mark - HOUR);
+        let mut slots = vec![0.0; (HISTORY / SLOT + 1) as usize];
+        let mut minutes = vec![0.0; ((HOUR + SLOT) / MINUTE) as usize];
+        buckets.filter(|bucket| (origin..=now).contains(&bucket.start)).for_each(|bucket| {
+            slots[((bucket.start - origin) / SLOT) as usize] += bucket.amount;
+            if bucket.start >= minutes_from {
+                minutes[((bucket.start - minutes_from) / MINUTE) as usize] += bucket.amount;
+            }
+        });
+        let mut total = 0.0;
+        let before = slots.iter().map(|slot| (total, total += slot).0).collect();
+        Self { origin, slots, before, minutes_from, minutes, now }
+    }
+
+    /// The amount in the slot that holds `at`.
+    pub fn slot(&self, at: i64) -> f64 {
+        let index = usize::try_from((at - self.origin).div_euclid(SLOT)).ok();
+        index.and_then(|index| self.slots.get(index)).copied().unwrap_or(0.0)
+    }
+
+    /// A bucket's amount is taken to be spread evenly over the part of it that has passed.
+    pub fn sum(&self, from: i64, to: i64) -> f64 {
+        self.total_by(to) - self.total_by(from)
+    }
+
+    fn total_by(&self, at: i64) -> f64 {
+        let at = at.clamp(self.origin, self.now);
+        let slot = ((at - self.origin) / SLOT) as usize;
+        if at < self.minutes_from {
+            return self.before[slot] + self.slots[slot] * at.rem_euclid(SLOT) as f64 / SLOT as f64;
+        }
+        let minute = ((at - self.minutes_from) / MINUTE) as usize;
+        let whole: f64 = self.minutes[minute - minute % (SLOT / MINUTE) as usize..minute].iter().sum();
+        let into = at.rem_euclid(MINUTE);
+        let share = if at == self.now { 1.0 } else { into as f64 / MINUTE.min(self.now - at + into) as f64 };
+        self.before[slot] + whole + self.minutes[minute] * share
+    }
+}
