@@ -114,7 +114,7 @@ class Exporter:
 
     def shift_clock(self, offset: str) -> None:
         """Moves the wall clock, as in "-2m", of every process started after the first call."""
-        (library,) = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
+        (library,) = glob.glob(f"{glob.escape(str(ROOT))}/target/programs/usr/lib/*/faketime/libfaketimeMT.so.1")
         self._replace(self.folder / "offset", offset)
         self.environment |= {
             "LD_PRELOAD": library,
