@@ -5,6 +5,8 @@ FROM ${RUST_IMAGE} AS build
 WORKDIR /build
 COPY Cargo.toml Cargo.lock ./
 COPY src src
+# The binary embeds the runbook.
+COPY docs/runbook.md docs/
 RUN cargo build --release --locked
 
 # The binary, the libraries it links and the CA certificates. Its one time zone is compiled in.

@@ -22,7 +22,21 @@ from harness.page import Page
 from tools import attempt, run
 
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
-CARGO = "#!/bin/sh\ninstall -D /prebuilt target/release/bigquery-quota-exporter\n"
+
+
+def embedded_files() -> set[pathlib.Path]:
+    """The files that the compiler reads into the binary, relative to the checkout."""
+    return {
+        (source.parent / name).resolve().relative_to(ROOT.resolve())
+        for source in ROOT.glob("src/**/*.rs")
+        for name in re.findall(r'include_(?:str|bytes)!\(\s*"([^"]+)"', source.read_text())
+    }
+
+
+def stand_in_cargo() -> str:
+    """Fails, as the real build would, if the Dockerfile or .dockerignore leaves out a file that the binary embeds."""
+    checks = "".join(f"cp '{path}' /embedded\n" for path in sorted(embedded_files()))
+    return f"#!/bin/sh -e\n{checks}install -D /prebuilt target/release/bigquery-quota-exporter\n"
 
 
 def lay_out_builder(root: pathlib.Path) -> None:
@@ -31,7 +45,7 @@ def lay_out_builder(root: pathlib.Path) -> None:
     root.mkdir()
     run("cp", "--parents", "--dereference", "-t", root, "/usr/bin/ldd", CERTIFICATES, *programs, *libraries)
     shutil.copy(BINARY, root / "prebuilt")
-    (root / "usr/bin/cargo").write_text(CARGO)
+    (root / "usr/bin/cargo").write_text(stand_in_cargo())
     (root / "usr/bin/cargo").chmod(0o755)
 
 
