@@ -13,7 +13,11 @@ NAME = "bigquery-quota-exporter"
 
 @pytest.fixture
 def cargo(tmp_path):
-    """Reuses the dependencies that `cargo test` compiled, but leaves the checkout's binary alone."""
+    """Reuses the dependencies that `cargo test` compiled, but leaves the checkout's binary alone.
+
+    Tokio and the crates that use it are compiled once more, without the features that only tests switch on. That is
+    worth its time, because nothing else shows that the binary builds without them.
+    """
     environment = os.environ | {
         "CARGO_BUILD_BUILD_DIR": str(ROOT / "target"),
         "CARGO_TARGET_DIR": str(tmp_path / "target"),
