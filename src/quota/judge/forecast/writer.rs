@@ -139,7 +139,7 @@ impl Writer {
 
     /// Finds the runs, and leaves in their slots the flow of the hour before.
     fn take_runs(&self, slots: &mut [f64]) -> Vec<Run> {
-        let (mut runs, mut next) = (Vec::new(), 0);
+        let (mut runs, mut next) = (Vec::<Run>::new(), 0);
         let is_busy = |quarter: &[f64]| quarter[0] + quarter[1] + quarter[2] > 3.0 * self.threshold;
         while let Some(first) = slots[next..].windows(3).position(is_busy).map(|found| next + found) {
             next = first + 2 + slots[first..].windows(3).take_while(|quarter| is_busy(quarter)).count();
