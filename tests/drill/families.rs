@@ -24,12 +24,14 @@ pub const VARIED: &[Family] = families! {
     Incident, TableModifications:
         one_of_several_dags_grows, dag_added_to_account, runaway_on_same_account, runaway_among_dags,
         six_hourly_grows, nightly_doubles, nightly_never_ends, retries_accelerate, runaway_in_office_hours,
-        odd_period_deployed, minutely_gets_company, runaway_after_backfill;
+        odd_period_deployed, minutely_gets_company, runaway_after_backfill,
+        irregular_runs_begin, slow_dag_grows, unpunctual_dag_grows, traffic_creeps_up, runaway_returns;
     Incident, PartitionModifications: rewrites_scheduled, rewrite_loop;
     Incident, QueryBytes: dashboard_loop, hourly_scan_deployed;
     Harmless, TableModifications:
         several_dags, few_large_batches, nightly_run_early, nightly_varies, nightly_doubles_but_fits,
-        office_hours, monday, odd_period, backfill_on_same_account, backfill_each_day, dag_grows_but_fits;
+        office_hours, monday, odd_period, backfill_on_same_account, backfill_each_day, dag_grows_but_fits,
+        irregular_runs, slow_dag, unpunctual_dag, catch_up, backfill_in_chunks;
     Harmless, PartitionModifications: nightly_rewrite, one_large_rewrite;
     Harmless, QueryBytes: analysts, rescued_by_reset;
     Mended, TableModifications: stopped_among_dags, cron_put_back;
@@ -354,4 +356,90 @@ fn dashboard_loop_stopped(d: &mut Draw) -> Story {
         (d.share(0.1, 0.2), d.share(0.65, 0.75), d.hours(52.0, 64.0), d.hours(1.0, 4.0));
     let refreshes = d.run(300.0, at, took);
     story(queries(d, base), d.weigh(refreshes, size / 300.0, 0.5), at)
+}
+
+/// Runs of uneven size, set off by events.
+fn triggered(d: &mut Draw, per_day: f64, runs: f64, start: f64) -> Load {
+    let starts = d.random(runs, |_| runs, start);
+    let run = |(at, _)| {
+        let (size, took) = (per_day / runs * d.between(0.4, 1.6), d.minutes(2.0, 8.0));
+        d.run(size, at, took)
+    };
+    starts.into_iter().flat_map(run).collect()
+}
+
+fn irregular_runs_begin(d: &mut Draw) -> Story {
+    let (base, at, took, runs) = (d.share(0.3, 0.7), d.onset(), d.hours(5.0, 14.0), d.between(30.0, 80.0));
+    story(d.cron(base, 0.0, END), triggered(d, (d.limit - base) * DAY / took, runs, at), at)
+}
+
+fn irregular_runs(d: &mut Draw) -> Story {
+    let (base, own, runs) = (d.share(0.2, 0.4), d.share(0.25, 0.4), d.between(15.0, 60.0));
+    story(d.cron(base, 0.0, END), triggered(d, own, runs, 0.0), 0.0)
+}
+
+/// A job whose runs take up much of its period, or start up to `delay` late.
+fn loose_dag(d: &mut Draw, per_day: f64, [busy, delay]: [f64; 2], onset: f64) -> Load {
+    let (period, factor) = (d.period(&[60, 120]), d.between(2.0, 3.5));
+    let first = d.between(0.0, period);
+    let run = |turn| {
+        let at = first + f64::from(turn) * period + d.between(0.0, delay);
+        let size = per_day * period / DAY * d.between(0.85, 1.15) * if at >= onset { factor } else { 1.0 };
+        d.run(size, at, busy * period)
+    };
+    (0..(END / period) as u32).flat_map(run).collect()
+}
+
+fn slow_dag_grows(d: &mut Draw) -> Story {
+    let (base, busy, at) = (d.share(0.5, 0.75), d.between(0.25, 0.7), d.onset());
+    story(Load::new(), loose_dag(d, base, [busy, MINUTE], at), at)
+}
+
+fn unpunctual_dag_grows(d: &mut Draw) -> Story {
+    let (base, delay, at) = (d.share(0.5, 0.75), d.minutes(5.0, 20.0), d.onset());
+    story(Load::new(), loose_dag(d, base, [0.08, delay], at), at)
+}
+
+fn slow_dag(d: &mut Draw) -> Story {
+    let (base, busy) = (d.share(0.8, 0.9), d.between(0.25, 0.7));
+    unchanged(loose_dag(d, base, [busy, MINUTE], END))
+}
+
+fn unpunctual_dag(d: &mut Draw) -> Story {
+    let (base, delay) = (d.share(0.75, 0.88), d.minutes(5.0, 20.0));
+    unchanged(loose_dag(d, base, [0.08, delay], END))
+}
+
+fn traffic_creeps_up(d: &mut Draw) -> Story {
+    let (base, at, doubles) = (d.share(0.65, 0.85), d.hours(48.0, 52.0), d.hours(6.0, 20.0));
+    let per_day = |when: f64| base * (1.0 + (when - at).max(0.0) / doubles);
+    story(Load::new(), d.random(per_day(END), per_day, 0.0), at)
+}
+
+/// Yesterday's runaway was stopped. Today's starts at about the same time, and is not.
+fn runaway_returns(d: &mut Draw) -> Story {
+    let (base, at, took, part) = (d.share(0.1, 0.4), d.onset(), d.hours(1.0, 4.0), d.between(0.3, 0.6));
+    let (room, earlier) = (d.limit - base, at - d.hours(24.0, 28.0));
+    let changed = [d.run(room * part, earlier, took * part), runaway(d, room, at, took)].concat();
+    story(d.cron(base, 0.0, END), changed, at)
+}
+
+/// After an outage, the jobs that were missed run one after another.
+fn catch_up(d: &mut Draw) -> Story {
+    let (base, from, outage, took) =
+        (d.share(0.75, 0.92), d.onset(), d.hours(2.0, 8.0), d.minutes(15.0, 90.0));
+    let mut load =
+        if d.between(0.0, 1.0) < 0.5 { d.cron(base, 0.0, END) } else { dag(d, base, HOUR, END, 1.0) };
+    for job in load.iter_mut().filter(|job| (from..from + outage).contains(&job.0)) {
+        job.0 = from + outage + (job.0 - from) / outage * took;
+    }
+    unchanged(load)
+}
+
+fn backfill_in_chunks(d: &mut Draw) -> Story {
+    let (base, total, at, gap) = (d.share(0.1, 0.3), d.share(0.45, 0.6), d.onset(), d.minutes(10.0, 60.0));
+    let chunks = d.between(3.0, 9.0) as u32;
+    let chunk = |turn| d.run((total - base) / f64::from(chunks), at + f64::from(turn) * gap, 4.0 * MINUTE);
+    let changed = (0..chunks).flat_map(chunk).collect();
+    story(d.cron(base, 0.0, END), changed, at)
 }

@@ -8,6 +8,7 @@
 //! run in progress is only trusted to go on for a little over half as long again, since most backfills
 //! end by themselves. The page lasts until the limit has been more than four hours away for ten minutes.
 
+mod routine;
 mod series;
 #[cfg(test)]
 mod tests;
@@ -27,13 +28,13 @@ const HOLD_WITHIN: i64 = 4 * HOUR;
 const LULL: i64 = 10 * MINUTE;
 /// Growth that ends within this share of the limit counts as reaching it, as the forecast is not exact.
 const MARGIN: f64 = 0.015;
-/// Growth by less than this share of the limit never pages.
-const LEAST_GROWTH: f64 = 0.005;
+/// Growth by less than this share of the limit in four hours never pages.
+const LEAST_GROWTH: f64 = 0.01;
 /// Usage that has been past the limit for an hour is overstated, and must rise by this factor to page.
 const OVERSTATED: f64 = 1.05;
 /// The busiest writers are forecast one by one, and the others as one.
 const SEPARATE_WRITERS: usize = 6;
-/// A writer whose usage rose by this share of the limit has changed.
+/// A writer whose usage rose by this share of the limit has changed. A tenth of it explains a page.
 const CHANGE: f64 = 0.04;
 
 /// What a writer used in the minute, or the five minutes, from `start`.
@@ -88,7 +89,7 @@ pub fn forecast(writers: &[Vec<Bucket>], now: i64, window: Window, usage: f64, l
     Forecast {
         time_to_limit,
         is_running_out,
-        cause: cause(if is_running_out { LEAST_GROWTH } else { CHANGE }),
+        cause: cause(if is_running_out { CHANGE / 10.0 } else { CHANGE }),
     }
 }
 
@@ -110,20 +111,21 @@ impl Subject {
             Window::Resetting { since, .. } => since.max(self.now - HOLD_WITHIN),
         };
         loop {
-            let room = self.room(at);
-            let reaches = |within: i64, margin: f64, is_wary| {
-                let room = (room - margin * self.limit).max(room / 2.0).max(LEAST_GROWTH * self.limit);
+            let reaches = |room, within: i64, is_wary| {
                 self.time_to_grow(&outlook, at, room, is_wary).is_some_and(|time| time <= within as f64)
             };
-            if reaches(HOLD_WITHIN, 2.0 * MARGIN, false) {
-                let (within, margin) =
-                    if at % SLOT == 0 { (PAGE_WITHIN, MARGIN) } else { (PAGE_AT_ONCE_WITHIN, 0.0) };
-                if reaches(within, margin, true) {
-                    return true;
-                }
-                last_near = at;
+            let room = self.room(at);
+            let less = |margin: f64| (room - margin * self.limit).max(room / 2.0).max(f64::MIN_POSITIVE);
+            let is_near = reaches(less(2.0 * MARGIN).max(LEAST_GROWTH * self.limit), HOLD_WITHIN, false);
+            let (margin, within) =
+                if at % SLOT == 0 { (MARGIN, PAGE_WITHIN) } else { (0.0, PAGE_AT_ONCE_WITHIN) };
+            if is_near && reaches(less(margin), within, true) {
+                return true;
             }
-            at = (at - 1).div_euclid(SLOT) * SLOT;
+            last_near = if is_near { at } else { last_near };
+            // A page that began since the last mark has not been confirmed yet, so those minutes are asked too.
+            let step = if is_near && at % SLOT != 0 { MINUTE } else { SLOT };
+            at = (at - 1).div_euclid(step) * step;
             if at < earliest || last_near - at > LULL + SLOT {
                 return false;
             }
@@ -133,9 +135,8 @@ impl Subject {
 
     /// The growth from `at` on that is worth a page.
     fn room(&self, at: i64) -> f64 {
-        let earlier = (2..=12).map(|halves| self.usage_at(at - halves * HOUR / 2)).fold(0.0, f64::max);
-        let ceiling =
-            if earlier > self.limit * (1.0 + LEAST_GROWTH) { earlier * OVERSTATED } else { self.limit };
+        let earlier = (1..=6).map(|hours| self.usage_at(at - hours * HOUR)).fold(0.0, f64::max);
+        let ceiling = if earlier > self.limit { earlier * OVERSTATED } else { self.limit };
         ceiling - self.usage_at(at)
     }
 

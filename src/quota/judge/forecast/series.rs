@@ -6,8 +6,10 @@ use crate::time::{DAY, HOUR, MINUTE};
 /// The forecast works in slots of five minutes, which is the width of all but the latest buckets.
 pub const SLOT: i64 = 5 * MINUTE;
 pub const SLOTS_A_DAY: usize = (DAY / SLOT) as usize;
+pub const SLOTS_AN_HOUR: usize = (HOUR / SLOT) as usize;
 const HISTORY: i64 = 49 * HOUR;
 
+#[derive(Clone)]
 pub struct Series {
     /// When the first slot starts.
     pub origin: i64,
@@ -32,9 +34,20 @@ impl Series {
                 minutes[((bucket.start - minutes_from) / MINUTE) as usize] += bucket.amount;
             }
         });
-        let mut total = 0.0;
-        let before = slots.iter().map(|slot| (total, total += slot).0).collect();
-        Self { origin, slots, before, minutes_from, minutes, now }
+        Self { origin, before: totals_before(&slots), slots, minutes_from, minutes, now }
+    }
+
+    /// Takes an amount out of each slot.
+    pub fn remove(&mut self, amounts: &[f64]) {
+        let latest = self.slots.iter().zip(amounts).rev();
+        for (minutes, (slot, amount)) in self.minutes.rchunks_mut((SLOT / MINUTE) as usize).zip(latest) {
+            minutes
+                .iter_mut()
+                .filter(|minute| **minute > 0.0)
+                .for_each(|minute| *minute *= 1.0 - amount / slot);
+        }
+        self.slots.iter_mut().zip(amounts).for_each(|(slot, amount)| *slot -= amount);
+        self.before = totals_before(&self.slots);
     }
 
     /// The amount in the slot that holds `at`.
@@ -60,4 +73,16 @@ impl Series {
         let share = if at == self.now { 1.0 } else { into as f64 / MINUTE.min(self.now - at + into) as f64 };
         self.before[slot] + whole + self.minutes[minute] * share
     }
+}
+
+fn totals_before(slots: &[f64]) -> Vec<f64> {
+    let mut total = 0.0;
+    slots
+        .iter()
+        .map(|slot| {
+            let before = total;
+            total += slot;
+            before
+        })
+        .collect()
 }

@@ -1,9 +1,9 @@
 //! What one writer is expected to use next. Times without a unit are counted in slots.
 
-use super::series::{SLOT, SLOTS_A_DAY, Series};
-use crate::time::{HOUR, MINUTE};
+use super::routine::Routine;
+use super::series::{SLOT, SLOTS_A_DAY, SLOTS_AN_HOUR, Series};
+use crate::time::MINUTE;
 
-const SLOTS_AN_HOUR: usize = (HOUR / SLOT) as usize;
 /// A quarter of an hour is part of a run if it holds twice the median, and this share of the limit more.
 const STANDS_OUT: f64 = 0.005;
 /// A run that is smaller than this share of the limit is part of the flow.
@@ -63,6 +63,8 @@ impl Run {
 }
 
 pub struct Writer {
+    routine: Option<Routine>,
+    /// The usage outside the routine.
     series: Series,
     /// A slot above this stands out.
     threshold: f64,
@@ -70,16 +72,25 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(series: Series, limit: f64) -> Self {
+    pub fn new(mut series: Series, limit: f64) -> Self {
+        let routine = Routine::take(&mut series, STANDS_OUT * limit / 2.0);
         let last_day = series.slots.rchunks_exact(3).take(SLOTS_A_DAY / 3);
         let mut quarters: Vec<f64> = last_day.map(|quarter| quarter.iter().sum()).collect();
         let median = *quarters.select_nth_unstable_by(SLOTS_A_DAY / 6, f64::total_cmp).1;
-        Self { series, threshold: (2.0 * median + STANDS_OUT * limit) / 3.0, least_run: LEAST_RUN * limit }
+        Self {
+            routine,
+            series,
+            threshold: (2.0 * median + STANDS_OUT * limit) / 3.0,
+            least_run: LEAST_RUN * limit,
+        }
     }
 
     /// Adds what the writer was expected to use after `at`.
     pub fn expect(&self, at: i64, outlook: &mut Outlook) {
         let present = ((at - self.series.origin) / SLOT) as usize;
+        if let Some(routine) = &self.routine {
+            routine.expect(present, at, &mut outlook.slots);
+        }
         let mut flow = self.series.slots[..=present].to_vec();
         flow[present] = self.series.sum(at - at.rem_euclid(SLOT), at);
         let mut runs = self.take_runs(&mut flow);
@@ -108,7 +119,7 @@ impl Writer {
                 } else {
                     // Yesterday's run gives the time and shape, so that the two never overlap by rounding alone.
                     let twin = near(&runs, due.saturating_sub(SLOTS_A_DAY), drift);
-                    let twin = twin.filter(|twin| twin.size * 5.0 > run.size && twin.size < run.size * 2.0);
+                    let twin = twin.filter(|twin| twin.size < run.size * 2.0);
                     let (shape, due) = twin.map_or((run, due), |twin| (twin, twin.start + SLOTS_A_DAY));
                     let slots = outlook.slots.iter_mut().skip(due.saturating_sub(present));
                     for (slot, index) in slots.zip(shape.start..shape.end) {
@@ -196,7 +207,7 @@ fn mean(amounts: &[f64]) -> f64 {
     amounts.iter().sum::<f64>() / amounts.len().max(1) as f64
 }
 
-/// The mean since the clearest step in the amounts, or of the last twelve, and whether there is a step.
+/// The mean since the latest step in the amounts, or of the last twelve, and whether there is a step.
 fn pace(amounts: &[f64]) -> (f64, bool) {
     let (count, overall) = (amounts.len() as f64, mean(amounts));
     let variation: f64 = amounts.iter().map(|amount| (amount - overall).powi(2)).sum();
@@ -209,8 +220,8 @@ fn pace(amounts: &[f64]) -> (f64, bool) {
         }
     }
     let has_stepped = best.0 * (count - 2.0) > STEP * STEP * (variation - best.0);
-    let length = if has_stepped { best.1.min(SLOTS_AN_HOUR) } else { SLOTS_AN_HOUR };
-    (mean(&amounts[amounts.len().saturating_sub(length)..]), has_stepped)
+    let last = |length| &amounts[amounts.len().saturating_sub(length)..];
+    (if has_stepped { pace(last(best.1)).0 } else { mean(last(SLOTS_AN_HOUR)) }, has_stepped)
 }
 
 /// Whether any stretch of up to twelve hours that ends now differs from the same hours yesterday.
@@ -270,7 +281,7 @@ fn period(run: &Run, earlier: &[Run]) -> Option<f64> {
         };
         let second = before(*last)?;
         let is_steady = || last.is_like(&second) && before(second).is_some_and(|third| third.is_like(last));
-        (run.is_like(last) || run.size < 5.0 * last.size && last.size < 2.0 * run.size && is_steady())
+        (run.is_like(last) || last.size < 2.0 * run.size && is_steady())
             .then(|| (run.start - second.start) as f64 / 2.0)
     });
     let last = || earlier.iter().rfind(|last| last.size * 2.0 > run.size).filter(|last| last.is_like(run));
