@@ -84,16 +84,18 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// The name that `typed` was most likely meant to be.
+/// The name that `typed` misspells or is the larger part of, if there is one.
 pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let typed = typed.to_lowercase();
-    let likeness = |name: &str| {
-        let name = name.to_lowercase();
-        strsim::jaro_winkler(&typed, &name) + strsim::sorensen_dice(&typed, &name)
-    };
-    let scored = names.into_iter().map(|name| (likeness(name), name));
-    let (score, name) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    (score > 0.8).then_some(name)
+    let letters = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let typed = letters(typed);
+    let close = names.into_iter().filter_map(|name| {
+        let known = letters(name);
+        let slips = strsim::osa_distance(&typed, &known);
+        let is_misspelled = slips <= typed.len().div_ceil(5).min(3) && 2 * slips < known.len();
+        let is_shortened = known.contains(&typed) && 2 * typed.len() >= known.len();
+        (is_misspelled || is_shortened).then_some((slips, name))
+    });
+    close.min_by_key(|(slips, _)| *slips).map(|(_, name)| name)
 }
 
 #[cfg(test)]

@@ -10,15 +10,15 @@ use super::terminal::{self, Document};
 use crate::human;
 use crate::quota::catalogue;
 use crate::quota::catalogue::entry::{Accuracy, Class, DefaultLimit, Diagnosis, Quota, Raise};
-use crate::quota::errors::classify;
+use crate::quota::errors::pasted::{self, Finding};
 use crate::quota::errors::reasons::{self, Reason, Retry};
+use crate::quota::errors::service::ServiceQuota;
 
 const MAX_INPUT: usize = 1 << 20;
 
-enum Topic {
-    Quota(&'static Quota),
-    Reason(&'static Reason),
-}
+/// These reasons cover many limits, so a message that gets no further than one is not understood.
+const LIMIT_REASONS: [&str; 5] =
+    ["quotaExceeded", "rateLimitExceeded", "jobRateLimitExceeded", "resourcesExceeded", "RESOURCE_EXHAUSTED"];
 
 pub fn run(arguments: &[String]) -> anyhow::Result<ExitCode> {
     let mut text = arguments.join(" ");
@@ -36,9 +36,23 @@ pub fn run(arguments: &[String]) -> anyhow::Result<ExitCode> {
     }
     let text = text.trim();
     let mut out = Document::default();
-    match recognise(text) {
-        Some(Topic::Quota(quota)) => describe_quota(&mut out, quota),
-        Some(Topic::Reason(reason)) => describe_reason(&mut out, reason),
+    let named = by_name(text);
+    let is_pasted = named.is_none();
+    match named.or_else(|| pasted::recognise(text)) {
+        Some(Finding::Quota(quota, others)) => {
+            describe_quota(&mut out, quota);
+            if !others.is_empty() {
+                out.heading("Earlier in this text");
+                others.iter().for_each(|other| list_quota(&mut out, other));
+            }
+        }
+        Some(Finding::Service(quota)) => describe_service_quota(&mut out, &quota),
+        Some(Finding::Reason(reason)) => {
+            describe_reason(&mut out, reason);
+            if is_pasted && LIMIT_REASONS.contains(&reason.names[0]) {
+                out.item("Limit:       ", "Unknown: this text names none that `explain` knows.");
+            }
+        }
         None if text.is_empty() => list(&mut out),
         None if text.len() < 64 && !text.contains(char::is_whitespace) => {
             let names =
@@ -53,52 +67,10 @@ pub fn run(arguments: &[String]) -> anyhow::Result<ExitCode> {
     out.print().map(|()| ExitCode::SUCCESS)
 }
 
-fn recognise(text: &str) -> Option<Topic> {
-    if let Some(quota) = catalogue::by_id(&text.to_lowercase()) {
-        return Some(Topic::Quota(quota));
-    }
-    if let Some(reason) =
-        reasons::all().find(|reason| reason.names.iter().any(|name| name.eq_ignore_ascii_case(text)))
-    {
-        return Some(Topic::Reason(reason));
-    }
-    let words = classify::words(&without_noise(text)?);
-    let earliest = |reasons: &'static [Reason]| {
-        let found = reasons.iter().flat_map(|reason| reason.says.iter().map(move |phrase| (reason, phrase)));
-        found
-            .filter_map(|(reason, phrase)| Some((reason, classify::find(&words, phrase)?)))
-            .min_by_key(|(_, at)| *at)
-    };
-    let said = earliest(reasons::GENERAL);
-    // These errors quote the user's own names and SQL, which may in turn quote a quota.
-    let quotes_user = |reason: &Reason| {
-        matches!(reason.names[0], "invalidQuery" | "notFound" | "duplicate" | "accessDenied")
-    };
-    let quoting = said.filter(|(reason, _)| quotes_user(reason)).map_or(usize::MAX, |(_, at)| at);
-    if let Some((quota, _)) = classify::classify_pasted(&words).filter(|(_, at)| *at < quoting) {
-        return Some(Topic::Quota(quota));
-    }
-    // A name counts only as Google spells it, so that an ordinary word does not.
-    let tokens: Vec<&str> = text.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-    let is_named = |reason: &&Reason| {
-        reason.names.iter().any(|name| name.contains(char::is_uppercase) && tokens.contains(name))
-    };
-    let is_plainly_named = |reason: &&Reason| {
-        tokens.contains(&reason.names[0]) && tokens.iter().any(|token| token.eq_ignore_ascii_case("reason"))
-    };
-    let reason = earliest(reasons::SPECIFIC)
-        .map(|(reason, _)| reason)
-        .or_else(|| reasons::all().find(is_named))
-        .or(said.map(|(reason, _)| reason))
-        .or_else(|| reasons::all().find(is_plainly_named));
-    reason.map(Topic::Reason)
-}
-
-/// Drops the escapes of a message pasted from JSON or a log, and the names of the user's own
-/// models and columns, which may happen to read like a quota.
-fn without_noise(text: &str) -> Option<String> {
-    let noise = regex::Regex::new(r"\\u[0-9a-fA-F]{4}|\\[nrt]|\b[a-z0-9]+(_[a-z0-9]+)+\b").ok()?;
-    Some(noise.replace_all(text, " ").into_owned())
+fn by_name(name: &str) -> Option<Finding> {
+    let quota = catalogue::by_id(&name.to_lowercase()).map(|quota| Finding::Quota(quota, Vec::new()));
+    let is_named = |reason: &&Reason| reason.names.iter().any(|known| known.eq_ignore_ascii_case(name));
+    quota.or_else(|| reasons::all().find(is_named).map(Finding::Reason))
 }
 
 fn describe_quota(out: &mut Document, quota: &Quota) {
@@ -118,6 +90,7 @@ fn describe_quota(out: &mut Document, quota: &Quota) {
         },
     );
     let retry = match quota.class {
+        Class::Daily if quota.window() == "pacific_day" => Retry::AfterMidnight,
         Class::Daily => Retry::Later,
         Class::Size | Class::PerJob => Retry::No,
         Class::Queue | Class::Throughput | Class::Rate | Class::Soft => Retry::WithBackoff,
@@ -153,10 +126,30 @@ fn describe_reason(out: &mut Document, reason: &Reason) {
     out.item("What to do:  ", reason.advice);
 }
 
+fn describe_service_quota(out: &mut Document, quota: &ServiceQuota) {
+    out.heading(&format!("A quota of {}", quota.title()));
+    out.item("Service:     ", &quota.service);
+    out.item("Limit:       ", &quota.limit);
+    let meaning = if quota.is_bigquery() {
+        "`explain` knows nothing of this limit beyond its name."
+    } else {
+        "This quota belongs to a service of its own. The exporter does not watch it, and `explain` \
+         knows nothing of it beyond its name."
+    };
+    out.item("Meaning:     ", meaning);
+    out.item("Retry:       ", quota.retry().in_words());
+    out.item("What to do:  ", "See its usage, or ask for more, in the project that the message names:");
+    out.verbatim(&format!("  https://console.cloud.google.com/apis/api/{}/quotas", quota.service));
+}
+
+fn list_quota(out: &mut Document, quota: &Quota) {
+    out.item(&format!("  {:<42}", quota.id), quota.title);
+}
+
 fn list(out: &mut Document) {
     for (section, quotas) in &catalogue::SECTIONS {
         out.heading(section);
-        quotas.iter().for_each(|quota| out.item(&format!("  {:<42}", quota.id), quota.title));
+        quotas.iter().for_each(|quota| list_quota(out, quota));
     }
     out.heading("Error reasons");
     out.item("  ", &reasons::all().map(|reason| reason.names[0]).collect::<Vec<_>>().join(", "));

@@ -2,11 +2,14 @@
 
 use super::{BACK_OFF, BASE, REFUSED_CALLS};
 use crate::quota::catalogue::entry::DefaultLimit::{ByLocation, ByMethod, Fixed};
-use crate::quota::catalogue::entry::{Accuracy, Probe, Quota, Raise, Rule, Unit, Where};
+use crate::quota::catalogue::entry::{Accuracy, Class, Probe, Quota, Raise, Rule, Unit, Where};
 use crate::quota::subject::Per;
 use crate::time::MINUTE;
 
 const LIST_BYTES: &str = "bigquery.googleapis.com/quota/tabledata/list_bytes";
+const FEWER_STREAMS: &str =
+    "Ask for fewer streams in each session: `max_stream_count`, or `maxParallelism` in Spark.";
+const ASK_FOR_MORE: &str = "Ask for more on the project's Quotas page.";
 const USE_READ_API: &str = "Read large tables and results through the Storage Read API.";
 
 const CALLS: Quota = Quota {
@@ -14,6 +17,14 @@ const CALLS: Quota = Quota {
     diagnosis: REFUSED_CALLS,
     page: "quotas#api_request_quotas",
     ..BASE
+};
+
+const READ_API: Quota = Quota {
+    unit: Unit::Count("requests_per_minute"),
+    per: Per::User,
+    raise: Raise::Yes,
+    page: "quotas#storage-limits",
+    ..CALLS
 };
 
 pub const QUOTAS: &[Quota] = &[
@@ -58,8 +69,9 @@ pub const QUOTAS: &[Quota] = &[
         says: &["tabledata list bytes"],
         counts: "Bytes read from a project's tables with `tabledata.list` in the peak minute, from \
             Cloud Monitoring. Fetching query results can count too. The error says \"per second\", but \
-            the quota is by the minute.",
-        remedy: &[USE_READ_API, BACK_OFF, "Ask for more on the project's Quotas page."],
+            the quota is by the minute. Google gives the limit by location, but its metric may not \
+            say in which location the bytes were read.",
+        remedy: &[USE_READ_API, BACK_OFF, ASK_FOR_MORE],
         ..CALLS
     },
     Quota {
@@ -93,5 +105,43 @@ pub const QUOTAS: &[Quota] = &[
             "Stagger report refreshes, and give each tool a service account of its own.",
         ],
         ..CALLS
+    },
+    Quota {
+        id: "read_api_data_plane_requests",
+        title: "Read API data plane requests",
+        default: Fixed(25_000.0),
+        says: &["read data plane requests"],
+        counts: "One user's `ReadRows` calls in a project.",
+        remedy: &[FEWER_STREAMS, BACK_OFF, ASK_FOR_MORE],
+        ..READ_API
+    },
+    Quota {
+        id: "read_api_control_plane_requests",
+        title: "Read API control plane requests",
+        default: Fixed(5000.0),
+        says: &["read control plane requests"],
+        counts: "One user's `CreateReadSession` and `SplitReadStream` calls in a project.",
+        remedy: &[
+            "Read a table in one session, and fetch small results without the Read API.",
+            BACK_OFF,
+            ASK_FOR_MORE,
+        ],
+        ..READ_API
+    },
+    Quota {
+        id: "read_api_connections",
+        title: "Read API connections",
+        class: Class::Queue,
+        unit: Unit::Count("connections"),
+        per: Per::Location,
+        default: ByLocation { multi_region: 2000.0, region: 400.0 },
+        says: &["concurrent read connections", "concurrent readrows", "readrows * concurrent connections"],
+        counts: "A project's open `ReadRows` calls. Google may close some sooner when the region is busy.",
+        remedy: &[
+            FEWER_STREAMS,
+            "Upgrade the client or connector: newer ones wait and resume the stream.",
+            ASK_FOR_MORE,
+        ],
+        ..READ_API
     },
 ];

@@ -7,6 +7,7 @@
 //! that only Google gives, unlike `invalidQuery`, which carries the text of `ERROR()`; and a
 //! `begins` phrase must open the message, where nothing can be quoting it.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -32,16 +33,15 @@ const WRAPPERS: [&str; 7] = [
     "csv processing encountered too many errors giving up ",
 ];
 
-/// Each match is replaced by its groups.
-static NAMES: LazyLock<Regex> = LazyLock::new(|| {
-    let patterns = [
+/// Each match is replaced by its groups. As one alternation, these would take quadratic time.
+static NAMES: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+    [
         r"(your (?:table|project|dataset)):.*( exceeded quota)",
         r"(error while reading table):.*?(, error message)",
         r"(outstanding against| entity:).*",
-        r"(?:https?|gs)://[!-~]+",
-        r"[a-z0-9_.-]+[:.][a-z0-9_]+\.[a-z0-9_$-]+",
-    ];
-    Regex::new(&patterns.join("|")).expect("the patterns are valid")
+        r"(?:https?|gs)://[!-~]+|[a-z0-9_.-]+[:.][a-z0-9_]+\.[a-z0-9_$-]+",
+    ]
+    .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
 });
 
 static QUOTED: LazyLock<Regex> =
@@ -49,8 +49,12 @@ static QUOTED: LazyLock<Regex> =
 
 /// Lower-case words without names, each with a space on both sides.
 pub fn words(text: &str) -> String {
-    let text = text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
-    let text = NAMES.replace_all(&text, "$1$2$3$4$5 ");
+    let mut text = text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+    for names in NAMES.iter() {
+        if names.is_match(&text) {
+            text = names.replace_all(&text, "$1$2 ").into_owned();
+        }
+    }
     let mut words = String::from(" ");
     for word in text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
         let is_number = word.starts_with(|c: char| c.is_ascii_digit());
@@ -64,6 +68,11 @@ pub fn words(text: &str) -> String {
 
 /// Where `phrase` starts in `words`.
 pub fn find(words: &str, phrase: &str) -> Option<usize> {
+    span(words, phrase).map(|span| span.start)
+}
+
+/// From the space before `phrase` to the one after it.
+pub(super) fn span(words: &str, phrase: &str) -> Option<Range<usize>> {
     let (mut start, mut from) = (None, 0);
     for piece in phrase.split(" * ") {
         let rest = &words[from..];
@@ -72,16 +81,16 @@ pub fn find(words: &str, phrase: &str) -> Option<usize> {
         start.get_or_insert(from + at - 1);
         from += at + piece.len();
     }
-    start
+    Some(start?..from)
 }
 
-fn best(matches: impl Fn(&Quota, &str, bool) -> bool) -> Option<(&'static Quota, &'static str)> {
+fn best(matches: impl Fn(&Quota, &str, bool) -> bool) -> Option<&'static Quota> {
     let phrases = catalogue::all().flat_map(|quota| {
         let says = quota.says.iter().map(move |&phrase| (quota, phrase, false));
         says.chain(quota.begins.iter().map(move |&phrase| (quota, phrase, true)))
     });
     let found = phrases.filter(|&(quota, phrase, opens)| matches(quota, phrase, opens));
-    found.max_by_key(|(_, phrase, _)| phrase.len()).map(|(quota, phrase, _)| (quota, phrase))
+    found.max_by_key(|(_, phrase, _)| phrase.len()).map(|(quota, ..)| quota)
 }
 
 /// For an error as the API or JOBS gives it. `location` can hold Google's own id for the quota.
@@ -113,13 +122,7 @@ pub fn classify(reason: &str, location: &str, message: &str) -> Option<&'static 
     // A cancelled job's message is about the user's own timeout or request.
     let quota = (reason != "stopped").then(|| known(&message)).flatten();
     let quota = quota.or_else(|| is_quota_reason.then(|| known(location)).flatten());
-    quota.map(|(quota, _)| quota).or(is_quota_reason.then_some(&OTHER))
-}
-
-/// For a message behind a client's prefix, with no reason: the quota, and where its phrase starts.
-pub fn classify_pasted(words: &str) -> Option<(&'static Quota, usize)> {
-    let (quota, phrase) = best(|_, phrase, _| find(words, phrase).is_some())?;
-    Some((quota, find(words, phrase)?))
+    quota.or(is_quota_reason.then_some(&OTHER))
 }
 
 /// The form in which the sources take the classifier.
@@ -218,6 +221,18 @@ mod tests {
                 "",
                 "Table p:d.t will have 10500 partitions when the job finishes",
                 "partitions_per_table",
+            ),
+            (
+                "resourcesExceeded",
+                "",
+                "UDF out of memory.; Failed to read Parquet file /bigstore/b/f.parquet. This might happen",
+                "parquet_load_memory",
+            ),
+            (
+                "invalid",
+                "",
+                "Error while reading data, error message: Total CSV data size exceeds max allowed size",
+                "load_size",
             ),
             ("apiLimitExceeded", "", "", "other"),
         ];

@@ -1,15 +1,20 @@
 //! Google's error reasons and ingestion codes, for errors that no one quota explains.
 
+use super::connectivity::CONNECTIVITY;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retry {
     WithBackoff,
     AsNewJob,
     Later,
+    AfterMidnight,
+    IfSmaller,
     No,
+    Unknown,
 }
 
 pub struct Reason {
-    /// The first is Google's; the others mean the same.
+    /// The first is Google's, where Google has one; the others mean the same.
     pub names: &'static [&'static str],
     /// How its messages read, in the form of [`super::classify::words`].
     pub says: &'static [&'static str],
@@ -24,12 +29,15 @@ impl Retry {
             Self::WithBackoff => "Yes, with exponential backoff.",
             Self::AsNewJob => "Yes, with exponential backoff and a new job id.",
             Self::Later => "Yes, but only after ten minutes or more.",
+            Self::AfterMidnight => "Only after midnight in Los Angeles, or once the quota is raised.",
+            Self::IfSmaller => "Yes, as smaller requests.",
             Self::No => "No: the same request gets the same answer.",
+            Self::Unknown => "Unknown: it depends on the limit.",
         }
     }
 }
 
-const fn reason(
+pub(super) const fn reason(
     names: &'static [&'static str],
     says: &'static [&'static str],
     retry: Retry,
@@ -41,7 +49,7 @@ const fn reason(
 
 const IF_IT_LASTS: &str =
     "If over 10% of requests fail, or one request always does, contact Google's support.";
-const PASTE_MESSAGE: &str = "Paste the whole message into `explain`: it names the limit.";
+const READ_MESSAGE: &str = "The message names the limit; `explain` with no argument lists those known.";
 
 /// Errors with a cause of their own, although they come under a wider reason.
 pub static SPECIFIC: &[Reason] = &[
@@ -93,12 +101,35 @@ pub static SPECIFIC: &[Reason] = &[
         "The write stream is closed, is gone, or is of a type that does not allow the call.",
         "Create a new stream, or use the default one.",
     ),
+    reason(
+        &["grpcMessageSize"],
+        &["received message larger than max", "grpc message exceeds maximum size"],
+        Retry::No,
+        "A reply was larger than the client's own gRPC channel accepts. No BigQuery limit was met.",
+        "Raise the channel's maximum message size, or upgrade the client library.",
+    ),
+    reason(
+        &["sheetsOverloaded"],
+        &["sheets service overloaded"],
+        Retry::AsNewJob,
+        "Google Sheets could not serve the spreadsheet behind an external table. No BigQuery limit was met.",
+        "Run fewer queries on the sheet at once, simplify its formulas, or copy it to a table on a schedule.",
+    ),
 ];
 
 pub static GENERAL: &[Reason] = &[
     reason(
         &["accessDenied", "ACCESS_DENIED", "PERMISSION_DENIED"],
-        &["access denied"],
+        &[
+            "access denied table",
+            "access denied dataset",
+            "access denied project",
+            "access denied bigquery",
+            "access denied job",
+            "access denied file",
+            "access denied routine",
+            "the caller does not have permission",
+        ],
         Retry::No,
         "The caller lacks a permission, or tried to change something read-only.",
         "Ask the owner to grant the permission that the message names. The audit log shows the caller.",
@@ -161,15 +192,35 @@ pub static GENERAL: &[Reason] = &[
         "See `explain maximum_bytes_billed`.",
     ),
     reason(
+        &["conditionNotMet", "PreconditionFailed"],
+        &["precondition check failed"],
+        Retry::WithBackoff,
+        "The table or dataset changed after the client read it, so the ETag in the update is stale.",
+        "Fetch it again before each retry, and make the change on the fresh copy.",
+    ),
+    reason(
+        &["DEADLINE_EXCEEDED", "DeadlineExceeded"],
+        &["deadline exceeded", "did not complete within the designated timeout"],
+        Retry::WithBackoff,
+        "The caller's own deadline passed. A job that it started may still be running.",
+        "Set a longer deadline, and look the job up by its id before you send it again.",
+    ),
+    reason(
         &["duplicate"],
-        &["already exists"],
+        &[
+            "already exists table",
+            "already exists dataset",
+            "already exists job",
+            "already exists routine",
+            "already exists model",
+        ],
         Retry::No,
         "The job, dataset or table exists, or WRITE_EMPTY met a table with data.",
         "For a job id, an earlier attempt arrived: fetch that job. Otherwise change the name or the write disposition.",
     ),
     reason(
         &["internalError", "INTERNAL_ERROR", "INTERNAL"],
-        &["internal error"],
+        &["internal error occurred", "internal error encountered"],
         Retry::WithBackoff,
         "Something failed inside BigQuery.",
         IF_IT_LASTS,
@@ -183,7 +234,15 @@ pub static GENERAL: &[Reason] = &[
     ),
     reason(
         &["invalidQuery"],
-        &["syntax error", "unrecognized name", "no matching signature"],
+        &[
+            "syntax error unexpected",
+            "syntax error expected",
+            "syntax error unclosed",
+            "syntax error illegal",
+            "syntax error missing",
+            "unrecognized name",
+            "no matching signature",
+        ],
         Retry::No,
         "The SQL is wrong, or raised an error of its own.",
         "Correct the query at the position in the message; a dry run checks it for free.",
@@ -207,11 +266,22 @@ pub static GENERAL: &[Reason] = &[
         &["job exceeded rate limits"],
         Retry::AsNewJob,
         "The job was created, and then met a short-term limit.",
-        PASTE_MESSAGE,
+        READ_MESSAGE,
     ),
     reason(
         &["notFound", "NOT_FOUND"],
-        &["not found"],
+        &[
+            "not found table",
+            "not found dataset",
+            "not found job",
+            "not found project",
+            "not found uri",
+            "not found uris",
+            "not found files",
+            "not found routine",
+            "not found model",
+            "was not found in location",
+        ],
         Retry::No,
         "The dataset, table or job does not exist, or is in another location than the request.",
         "Check the name, and send the location with the request.",
@@ -232,10 +302,10 @@ pub static GENERAL: &[Reason] = &[
     ),
     reason(
         &["quotaExceeded", "usageQuotaExceeded", "QUOTA_EXCEEDED"],
-        &["quota exceeded", "exceeded quota"],
+        &["quota exceeded your", "exceeded quota for", "custom quota exceeded"],
         Retry::Later,
         "A long-term quota is spent. Most refill through the day; query bytes reset at midnight in Los Angeles.",
-        "The message names the quota; `explain` with no argument lists those known.",
+        READ_MESSAGE,
     ),
     reason(
         &["rateLimitExceeded", "RATE_LIMIT_EXCEEDED"],
@@ -245,11 +315,11 @@ pub static GENERAL: &[Reason] = &[
         "Slow down. The message names the limit; `explain` with no argument lists those known.",
     ),
     reason(
-        &["RESOURCE_EXHAUSTED"],
+        &["RESOURCE_EXHAUSTED", "ResourceExhausted"],
         &[],
         Retry::WithBackoff,
-        "The Storage API met a quota on throughput, connections or new streams.",
-        PASTE_MESSAGE,
+        "A gRPC call met a quota. In the Storage API, that is one on throughput, requests, connections or new streams.",
+        READ_MESSAGE,
     ),
     reason(
         &["resourceInUse"],
@@ -261,9 +331,9 @@ pub static GENERAL: &[Reason] = &[
     reason(
         &["resourcesExceeded"],
         &["resources exceeded"],
-        Retry::No,
-        "The job needed too much memory, shuffle or planning, or met a full DML queue.",
-        PASTE_MESSAGE,
+        Retry::Unknown,
+        "The job needed too much memory or planning, which a retry cannot cure, or found shuffle or a DML queue full, which it can.",
+        READ_MESSAGE,
     ),
     reason(
         &["responseTooLarge"],
@@ -287,15 +357,15 @@ pub static GENERAL: &[Reason] = &[
         "If it lasts, ask the team that gave you access to the data.",
     ),
     reason(
-        &["timeout", "DEADLINE_EXCEEDED"],
-        &["timed out"],
+        &["timeout"],
+        &["job timed out"],
         Retry::No,
-        "The job or call ran out of time.",
-        "Give it less to do, or a longer deadline. For jobs, see `explain execution_time`.",
+        "The job ran out of time.",
+        "Give it less to do; see `explain execution_time`.",
     ),
     reason(
-        &["UNAUTHENTICATED", "authError"],
-        &["invalid authentication credentials"],
+        &["UNAUTHENTICATED", "authError", "invalid_grant", "invalid_client"],
+        &["invalid authentication credentials", "invalid jwt signature", "token has been expired or revoked"],
         Retry::No,
         "The request had no valid token.",
         "Refresh the token, or log in again.",
@@ -303,5 +373,5 @@ pub static GENERAL: &[Reason] = &[
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Reason> {
-    SPECIFIC.iter().chain(GENERAL)
+    SPECIFIC.iter().chain(GENERAL).chain(CONNECTIVITY)
 }
