@@ -1,14 +1,16 @@
 //! When a daily quota runs out, whether that is worth a page, and who is the cause.
 //!
-//! Each writer's usage is split into a steady flow and the runs that stand out from it. The flow is
-//! expected to be as it was yesterday or, if it has changed, to keep its present pace. Runs that have
-//! come at even intervals are expected again, and a run in progress is expected to stop at the size of
-//! its last occurrence, or never if it has none. Adding all this to the usage, less what leaves the
-//! window, gives the time to the limit. A page starts when the limit is under an hour away, though a
-//! run in progress is only trusted to go on for a little over half as long again, since most backfills
-//! end by themselves. The page lasts until the limit has been more than four hours away for ten minutes.
+//! Each writer is expected to repeat the bursts that it makes at the same times every day. The rest of its
+//! usage is split into a flow and the runs that stand out from it. The flow is expected to be as it was
+//! yesterday or, if it has changed, to keep its present pace. Runs that have come at even intervals are
+//! expected again, and a run in progress is expected to stop at the size of its last occurrence, or never
+//! if it has none or has outgrown it. All this, less what leaves the window, gives the time to the limit.
+//! A page starts when the limit is 50 minutes away, but a run in progress is only trusted to last 60% as
+//! long again, since most backfills end by themselves. The page ends when the limit has been over four
+//! hours away for a quarter of an hour, and no new series of runs is still going on.
 
 mod routine;
+mod runs;
 mod series;
 #[cfg(test)]
 mod tests;
@@ -24,14 +26,14 @@ const PAGE_WITHIN: i64 = 50 * MINUTE;
 const PAGE_AT_ONCE_WITHIN: i64 = 25 * MINUTE;
 /// A page lasts while the limit is this near, which spans the pauses of a scheduled job.
 const HOLD_WITHIN: i64 = 4 * HOUR;
-/// A page outlasts a lull of this length.
-const LULL: i64 = 10 * MINUTE;
+/// A page ends this long after the limit was last that near.
+const LULL: i64 = 15 * MINUTE;
 /// Growth that ends within this share of the limit counts as reaching it, as the forecast is not exact.
 const MARGIN: f64 = 0.015;
 /// Growth by less than this share of the limit in four hours never pages.
 const LEAST_GROWTH: f64 = 0.01;
-/// Usage that has been past the limit for an hour is overstated, and must rise by this factor to page.
-const OVERSTATED: f64 = 1.05;
+/// Usage that was past the limit some hours ago is taken to be overstated, and pages after this rise.
+const OVERSTATED: f64 = 1.1;
 /// The busiest writers are forecast one by one, and the others as one.
 const SEPARATE_WRITERS: usize = 6;
 /// A writer whose usage rose by this share of the limit has changed. A tenth of it explains a page.
@@ -115,6 +117,7 @@ impl Subject {
                 self.time_to_grow(&outlook, at, room, is_wary).is_some_and(|time| time <= within as f64)
             };
             let room = self.room(at);
+            // The margin at most doubles the growth, so that usage which stands still never reaches it.
             let less = |margin: f64| (room - margin * self.limit).max(room / 2.0).max(f64::MIN_POSITIVE);
             let is_near = reaches(less(2.0 * MARGIN).max(LEAST_GROWTH * self.limit), HOLD_WITHIN, false);
             let (margin, within) =
@@ -122,11 +125,11 @@ impl Subject {
             if is_near && reaches(less(margin), within, true) {
                 return true;
             }
-            last_near = if is_near { at } else { last_near };
-            // A page that began since the last mark has not been confirmed yet, so those minutes are asked too.
+            last_near = if is_near || outlook.is_mid_series { at } else { last_near };
+            // No mark has yet confirmed a page that began since the last one, so each minute is asked.
             let step = if is_near && at % SLOT != 0 { MINUTE } else { SLOT };
             at = (at - 1).div_euclid(step) * step;
-            if at < earliest || last_near - at > LULL + SLOT {
+            if at < earliest || last_near - at > LULL {
                 return false;
             }
             outlook = self.outlook(at, HOLD_WITHIN + SLOT);
@@ -136,8 +139,11 @@ impl Subject {
     /// The growth from `at` on that is worth a page.
     fn room(&self, at: i64) -> f64 {
         let earlier = (1..=6).map(|hours| self.usage_at(at - hours * HOUR)).fold(0.0, f64::max);
-        let ceiling = if earlier > self.limit { earlier * OVERSTATED } else { self.limit };
-        ceiling - self.usage_at(at)
+        let usage = self.usage_at(at);
+        // A true count stops at the limit, so one that fell back from there is believed again.
+        let is_overstated =
+            earlier > self.limit * if usage * OVERSTATED > self.limit { 1.0 } else { 1.0 + 2.0 * MARGIN };
+        if is_overstated { earlier * OVERSTATED - usage } else { self.limit - usage }
     }
 
     fn usage_at(&self, at: i64) -> f64 {
@@ -153,7 +159,8 @@ impl Subject {
 
     /// What the writers were expected to use over `span`, going only by what they had done by `at`.
     fn outlook(&self, at: i64, span: i64) -> Outlook {
-        let mut outlook = Outlook { slots: vec![0.0; (span / SLOT) as usize], runs: Vec::new() };
+        let mut outlook =
+            Outlook { slots: vec![0.0; (span / SLOT) as usize], runs: Vec::new(), is_mid_series: false };
         self.writers.iter().for_each(|writer| writer.expect(at, &mut outlook));
         outlook
     }

@@ -14,7 +14,7 @@ pub struct Routine {
     /// For each slot of the last day, what was due by its end and had not come by its start.
     pending: Vec<f64>,
     /// All the usage, routine or not.
-    all: Series,
+    pub all: Series,
     least_burst: f64,
 }
 
@@ -26,7 +26,7 @@ impl Routine {
             let least = least_burst.max(BURST * hour.iter().sum::<f64>());
             hour.iter().any(|slot| *slot > least)
         };
-        if all[..SLOTS_A_DAY].chunks(SLOTS_AN_HOUR).filter(has_burst).count() < HOURS_WITH_BURSTS {
+        if series.days().0.chunks(SLOTS_AN_HOUR).filter(has_burst).count() < HOURS_WITH_BURSTS {
             return None;
         }
         let (mut unmatched, mut slots, mut pending) =

@@ -50,6 +50,12 @@ impl Series {
         self.before = totals_before(&self.slots);
     }
 
+    /// The slots of the two days up to the last full hour. What is judged from them changes only hourly.
+    pub fn days(&self) -> (&[f64], &[f64]) {
+        let from = SLOTS_AN_HOUR - (self.now.rem_euclid(HOUR) / SLOT) as usize;
+        self.slots[from..from + 2 * SLOTS_A_DAY].split_at(SLOTS_A_DAY)
+    }
+
     /// The amount in the slot that holds `at`.
     pub fn slot(&self, at: i64) -> f64 {
         let index = usize::try_from((at - self.origin).div_euclid(SLOT)).ok();

@@ -71,6 +71,18 @@ fn a_late_nightly_run_is_expected_to_stop_where_it_did_yesterday() {
 }
 
 #[test]
+fn a_run_that_makes_up_for_an_outage_does_not_page() {
+    check(&[(2800, 54 * HOUR, 6 * HOUR), (320, 30 * MINUTE, 5)], false, None);
+}
+
+#[test]
+fn a_page_holds_over_the_pause_after_a_run_that_almost_fills_the_quota() {
+    let mut jobs = [370, 190, 10].map(|ago| (165, ago * MINUTE, (ago - 3) * MINUTE)).to_vec();
+    jobs.push((3000, 3 * DAY, MINUTE));
+    check(&jobs, true, Some((9600.0, 10_800.0)));
+}
+
+#[test]
 fn usage_above_the_limit_pages_only_while_it_grows() {
     check(&[(4800, 3 * DAY, MINUTE)], false, Some((0.0, 0.0)));
     check(&[(1650, 25 * HOUR, 5)], false, Some((0.0, 0.0)));

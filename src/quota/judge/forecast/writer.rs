@@ -1,6 +1,7 @@
-//! What one writer is expected to use next. Times without a unit are counted in slots.
+//! What one writer is expected to use next. A time is in seconds if it is an `i64`, and else in slots.
 
 use super::routine::Routine;
+use super::runs::{ALIKE, DAILY_DRIFT, Run, by_size, drift, near, new_series, schedules};
 use super::series::{SLOT, SLOTS_A_DAY, SLOTS_AN_HOUR, Series};
 use crate::time::MINUTE;
 
@@ -8,14 +9,14 @@ use crate::time::MINUTE;
 const STANDS_OUT: f64 = 0.005;
 /// A run that is smaller than this share of the limit is part of the flow.
 const LEAST_RUN: f64 = 0.01;
+/// A new series of runs adds at least this many of the smallest runs.
+const LEAST_SERIES: f64 = 5.0;
+/// A scheduled run that is later than this is no longer expected.
+const OVERDUE: usize = 3;
 /// A run may pause for this long.
 const LONGEST_PAUSE: usize = 4;
 /// A repeated run that is younger than this is taken to be as usual. Nobody could stop it in time anyway.
 const BRIEF: i64 = 10 * MINUTE;
-/// Two runs of one job differ in size by at most this factor.
-const ALIKE: f64 = 1.25;
-/// A daily run may start this much earlier or later than yesterday's.
-const DAILY_DRIFT: usize = 4 * SLOTS_AN_HOUR;
 /// A run that is faster than its last occurrence by this factor has more to do, not just better luck.
 const FASTER: f64 = 1.4;
 /// A run in progress is trusted to go on for this share of the time that it has lasted.
@@ -32,33 +33,33 @@ pub struct Outlook {
     /// Flows and scheduled runs, for the rest of the present slot and for each slot after it.
     pub slots: Vec<f64>,
     pub runs: Vec<InProgress>,
+    /// Whether a writer has begun a series of runs, and is not yet late with the next.
+    pub is_mid_series: bool,
 }
 
 pub struct InProgress {
     per_second: f64,
+    /// What the run has yet to use, which is infinite if nothing shows where it will stop.
     expected: f64,
+    /// The part of that which may start a page.
     trusted: f64,
 }
 
 impl InProgress {
+    fn new(run: &Run, per_second: f64, age: i64, precedent: Option<Run>) -> Self {
+        let trusted = TRUST * age as f64 * per_second;
+        let Some(last) = precedent else { return Self { per_second, expected: f64::INFINITY, trusted } };
+        let same_length = per_second * ((last.end - last.start - 1) as i64 * SLOT) as f64;
+        let size = if age >= BRIEF && same_length > FASTER * last.size { same_length } else { last.size };
+        let excess = if age >= BRIEF { (run.size - size).max(0.0) } else { 0.0 };
+        let left = (size - run.size).max(TRUST_IN_EXCESS * excess);
+        let is_runaway = age >= BRIEF && run.size >= ALIKE * size;
+        let expected = if is_runaway { f64::INFINITY } else { left };
+        Self { per_second, expected, trusted: trusted.min(left) }
+    }
+
     pub fn adds(&self, seconds: i64, is_wary: bool) -> f64 {
         (self.per_second * seconds as f64).min(if is_wary { self.trusted } else { self.expected })
-    }
-}
-
-/// The slots `start..end`, in which the writer used `size` more than its flow.
-#[derive(Clone, Copy)]
-struct Run {
-    start: usize,
-    end: usize,
-    size: f64,
-    /// The longest pause within it.
-    pause: usize,
-}
-
-impl Run {
-    fn is_like(&self, other: &Self) -> bool {
-        self.size.max(other.size) <= ALIKE * self.size.min(other.size)
     }
 }
 
@@ -74,9 +75,10 @@ pub struct Writer {
 impl Writer {
     pub fn new(mut series: Series, limit: f64) -> Self {
         let routine = Routine::take(&mut series, STANDS_OUT * limit / 2.0);
-        let last_day = series.slots.rchunks_exact(3).take(SLOTS_A_DAY / 3);
-        let mut quarters: Vec<f64> = last_day.map(|quarter| quarter.iter().sum()).collect();
-        let median = *quarters.select_nth_unstable_by(SLOTS_A_DAY / 6, f64::total_cmp).1;
+        let mut quarters: Vec<f64> = series.days().1.chunks(3).map(|quarter| quarter.iter().sum()).collect();
+        let (lower, &mut median, _) = quarters.select_nth_unstable_by(SLOTS_A_DAY / 6, f64::total_cmp);
+        // A writer that is idle for a tenth of the day has no flow, however long its runs are.
+        let median = median.min(10.0 * *lower.select_nth_unstable_by(SLOTS_A_DAY / 30, f64::total_cmp).1);
         Self {
             routine,
             series,
@@ -93,59 +95,77 @@ impl Writer {
         }
         let mut flow = self.series.slots[..=present].to_vec();
         flow[present] = self.series.sum(at - at.rem_euclid(SLOT), at);
-        let mut runs = self.take_runs(&mut flow);
-
-        let (past, mut share) = (&flow[..present], 1.0 - at.rem_euclid(SLOT) as f64 / SLOT as f64);
-        let (flow_pace, has_stepped) = pace(&past[present - 2 * SLOTS_AN_HOUR..]);
-        let has_changed = has_stepped || is_unlike_yesterday(past);
-        for (slot, yesterday) in outlook.slots.iter_mut().zip(&past[present - SLOTS_A_DAY..]) {
-            *slot += share * if has_changed { flow_pace } else { *yesterday };
-            share = 1.0;
-        }
+        let runs = self.take_runs(&mut flow);
+        let flow_pace = expect_flow(&flow[..present], at, &mut outlook.slots);
 
         let speed = runs.last().and_then(|run| self.speed(run, at));
-        let current = speed.and_then(|_| runs.pop());
-        let mut precedent = None;
-        for (run, period) in schedules(&runs, present) {
-            for turn in 1.. {
-                let due = run.start + (f64::from(turn) * period).round() as usize;
-                let drift = drift(period);
-                if current.is_some_and(|current| current.start.abs_diff(due) <= drift) && turn == 1 {
-                    precedent = [precedent, Some(run)].into_iter().flatten().max_by(by_size);
-                } else if due + drift.min(SLOTS_AN_HOUR / 4) < present
-                    || due >= present + outlook.slots.len() + drift
-                {
-                    break;
-                } else {
-                    // Yesterday's run gives the time and shape, so that the two never overlap by rounding alone.
-                    let twin = near(&runs, due.saturating_sub(SLOTS_A_DAY), drift);
-                    let twin = twin.filter(|twin| twin.size < run.size * 2.0);
-                    let (shape, due) = twin.map_or((run, due), |twin| (twin, twin.start + SLOTS_A_DAY));
-                    let slots = outlook.slots.iter_mut().skip(due.saturating_sub(present));
-                    for (slot, index) in slots.zip(shape.start..shape.end) {
-                        *slot += (self.series.slots[index] - flow[index]) * run.size / shape.size;
-                    }
-                }
-            }
-        }
+        let (finished, current) = runs.split_at(runs.len() - usize::from(speed.is_some()));
+        let (scheduled_pace, precedent) =
+            self.expect_runs(finished, current.first(), &flow, &mut outlook.slots);
+        let series = new_series(&runs, present, LEAST_SERIES * self.least_run);
+        outlook.is_mid_series |= series.is_some();
 
-        if let Some((run, (speed, age))) = current.zip(speed) {
-            let yesterday =
-                runs.iter().filter(|old| (old.start + SLOTS_A_DAY).abs_diff(run.start) <= DAILY_DRIFT);
-            let precedent = yesterday.copied().chain(precedent).max_by(by_size);
+        if let Some((run, (speed, age))) = current.first().zip(speed) {
+            let is_yesterdays = |old: &Run| (old.start + SLOTS_A_DAY).abs_diff(run.start) <= DAILY_DRIFT;
+            let precedents =
+                finished.iter().copied().filter(is_yesterdays).chain(precedent).chain(self.backlog(run));
             let per_second = (speed - flow_pace / SLOT as f64).max(0.0);
-            let (mut expected, mut trusted) = (f64::INFINITY, TRUST * age as f64 * per_second);
-            if let Some(last) = precedent {
-                let same_length = per_second * ((last.end - last.start - 1) as i64 * SLOT) as f64;
-                let is_faster = age >= BRIEF && same_length > FASTER * last.size;
-                let left = if is_faster { same_length } else { last.size } - run.size;
-                trusted = trusted.min(left.max(if age < BRIEF { 0.0 } else { -left * TRUST_IN_EXCESS }));
-                if age < BRIEF || run.size + left > run.size / ALIKE {
-                    expected = left.max(trusted);
+            outlook.runs.push(InProgress::new(run, per_second, age, precedents.max_by(by_size)));
+        } else if let Some([first, later @ .., last]) = series.filter(|series| series.len() > 2) {
+            // Runs that mostly keep no schedule are expected at their average pace.
+            let size = last.size + later.iter().map(|run| run.size).sum::<f64>();
+            let pace = size / (last.end - first.end) as f64;
+            if scheduled_pace < pace / 2.0 {
+                outlook.slots.iter_mut().for_each(|slot| *slot += pace - scheduled_pace);
+            }
+        }
+    }
+
+    /// Adds the scheduled runs. Returns their average a slot, and the last occurrence of the current run.
+    fn expect_runs(
+        &self,
+        finished: &[Run],
+        current: Option<&Run>,
+        flow: &[f64],
+        outlook: &mut [f64],
+    ) -> (f64, Option<Run>) {
+        let (present, mut pace, mut precedent) = (flow.len() - 1, 0.0, None);
+        for (run, period) in schedules(finished, present) {
+            let (drift, due) =
+                (drift(period), |turn: u32| run.start + (f64::from(turn) * period).round() as usize);
+            let has_begun = current.is_some_and(|current| current.start.abs_diff(due(1)) <= drift);
+            if has_begun {
+                precedent = precedent.into_iter().chain([run]).max_by(by_size);
+            } else if due(1) + drift.min(OVERDUE) < present {
+                continue;
+            }
+            pace += run.size / period;
+            let horizon = present + outlook.len() + drift;
+            for due in (1 + u32::from(has_begun)..).map(due).take_while(|due| *due < horizon) {
+                if due + drift.min(OVERDUE) < present {
+                    break;
+                }
+                // Yesterday's run gives the time and shape, so that the two never overlap by rounding.
+                let twin = near(finished, due - SLOTS_A_DAY, drift).filter(|twin| twin.size < run.size * 2.0);
+                let (shape, due) = twin.map_or((run, due), |twin| (twin, twin.start + SLOTS_A_DAY));
+                let slots = outlook.iter_mut().skip(due.saturating_sub(present));
+                for (slot, index) in slots.zip(shape.start..shape.end) {
+                    *slot += (self.series.slots[index] - flow[index]) * run.size / shape.size;
                 }
             }
-            outlook.runs.push(InProgress { per_second, expected, trusted });
         }
+        (pace, precedent)
+    }
+
+    /// What the writer missed in a silence just before the run, which the run may be making up for.
+    fn backlog(&self, run: &Run) -> Option<Run> {
+        let slots = &self.routine.as_ref().map_or(&self.series, |routine| &routine.all).slots;
+        let yesterday = slots.get(..run.start.checked_sub(SLOTS_A_DAY)?)?.iter().rev();
+        let before = slots[..run.start].iter().rev().take(SLOTS_A_DAY / 2);
+        // The run's first jobs may have passed for the routine, so the silence may end a little earlier.
+        let silence = before.clone().skip(2).position(|slot| *slot > 0.0)? + 2;
+        let size = yesterday.zip(before).take(silence).map(|(then, now)| then - now).sum();
+        (size >= self.least_run).then_some(Run { end: run.start + 1, size, ..*run })
     }
 
     /// Finds the runs, and leaves in their slots the flow of the hour before.
@@ -191,16 +211,24 @@ impl Writer {
         let width = if age < 4 * SLOT { MINUTE } else { SLOT };
         let ends = (0..(age / width).clamp(2, 2 * SLOTS_AN_HOUR as i64)).rev().map(|back| at - back * width);
         let mut amounts: Vec<f64> = ends.map(|end| self.series.sum(end - width, end)).collect();
-        // One large job says nothing of the pace, so the largest amount is cut to the next.
+        // One large job says nothing of the pace, so the largest amount is cut to about the next.
         let mut sorted = amounts.clone();
         let second = *sorted.select_nth_unstable_by(1, |a, b| b.total_cmp(a)).1;
-        amounts.iter_mut().for_each(|amount| *amount = amount.min(second));
+        amounts.iter_mut().for_each(|amount| *amount = amount.min(ALIKE * second));
         Some((pace(&amounts).0 / width as f64, age))
     }
 }
 
-fn by_size(a: &Run, b: &Run) -> std::cmp::Ordering {
-    a.size.total_cmp(&b.size)
+/// Adds the flow that is expected after the complete slots `past`, and returns its present pace.
+fn expect_flow(past: &[f64], at: i64, outlook: &mut [f64]) -> f64 {
+    let (pace, has_stepped) = pace(&past[past.len() - 2 * SLOTS_AN_HOUR..]);
+    let has_changed = has_stepped || is_unlike_yesterday(past);
+    let mut share = 1.0 - at.rem_euclid(SLOT) as f64 / SLOT as f64;
+    for (slot, yesterday) in outlook.iter_mut().zip(&past[past.len() - SLOTS_A_DAY..]) {
+        *slot += share * if has_changed { pace } else { *yesterday };
+        share = 1.0;
+    }
+    pace
 }
 
 fn mean(amounts: &[f64]) -> f64 {
@@ -233,61 +261,4 @@ fn is_unlike_yesterday(slots: &[f64]) -> bool {
         squares += (today - yesterday).powi(2);
         sum * sum > UNLIKE_YESTERDAY.powi(2) * squares
     })
-}
-
-/// How far from its due time a scheduled run may start.
-fn drift(period: f64) -> usize {
-    if period >= SLOTS_A_DAY as f64 { DAILY_DRIFT } else { 1 + (period / 12.0) as usize }
-}
-
-fn near(runs: &[Run], start: usize, within: usize) -> Option<Run> {
-    let from = runs.partition_point(|run| run.start + within < start);
-    runs[from..].iter().copied().take_while(|run| run.start <= start + within).max_by(by_size)
-}
-
-/// The latest run of each scheduled job, and the job's period.
-fn schedules(runs: &[Run], present: usize) -> Vec<(Run, f64)> {
-    let mut found: Vec<(Run, f64)> = Vec::new();
-    // Each job's chain of runs is followed back, so that no run starts a second schedule.
-    let mut is_taken = vec![false; runs.len()];
-    for (index, run) in runs.iter().enumerate().rev() {
-        if run.start + SLOTS_A_DAY + DAILY_DRIFT < present {
-            break;
-        }
-        let Some(period) = (!is_taken[index]).then(|| period(run, &runs[..index])).flatten() else {
-            continue;
-        };
-        found.push((*run, period));
-        let mut due = run.start as f64 - period;
-        for (older, is_taken) in runs[..index].iter().zip(&mut is_taken).rev() {
-            while due - older.start as f64 > drift(period) as f64 {
-                due -= period;
-            }
-            if older.start as f64 - due <= drift(period) as f64 && older.size <= 2.0 * run.size {
-                (*is_taken, due) = (true, older.start as f64 - period);
-            }
-        }
-    }
-    found
-}
-
-/// Even intervals show a schedule: two if the run is like the one before, and three if its size is new.
-/// Failing that, one interval will do if no run of a comparable size lies between.
-fn period(run: &Run, earlier: &[Run]) -> Option<f64> {
-    let even = earlier.iter().rev().find_map(|last| {
-        let gap = run.start - last.start;
-        let before = |next: Run| {
-            near(earlier, next.start.checked_sub(gap)?, 1 + gap / 24).filter(|r| r.start < next.start)
-        };
-        let second = before(*last)?;
-        let is_steady = || last.is_like(&second) && before(second).is_some_and(|third| third.is_like(last));
-        (run.is_like(last) || last.size < 2.0 * run.size && is_steady())
-            .then(|| (run.start - second.start) as f64 / 2.0)
-    });
-    let last = || earlier.iter().rfind(|last| last.size * 2.0 > run.size).filter(|last| last.is_like(run));
-    let period = even.or_else(|| last().map(|last| (run.start - last.start) as f64))?;
-    match period - SLOTS_A_DAY as f64 {
-        off if off.abs() <= DAILY_DRIFT as f64 => Some(SLOTS_A_DAY as f64),
-        off => (off < 0.0).then_some(period),
-    }
 }
