@@ -9,6 +9,7 @@ pub mod demo;
 pub mod expose;
 pub mod google;
 pub mod human;
+pub mod job;
 pub mod name;
 pub mod quota;
 pub mod schedule;

@@ -3,8 +3,10 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use internment::ArcIntern;
+use regex::Regex;
 use serde::Deserialize;
 
 /// Text from BigQuery. It can hold anything, so it never enters SQL.
@@ -13,6 +15,13 @@ use serde::Deserialize;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "String")]
 pub struct Name(ArcIntern<String>);
+
+impl Name {
+    /// Allocates nothing for a name that is already in use.
+    pub fn new(text: &str) -> Self {
+        Self(ArcIntern::from_ref(text))
+    }
+}
 
 impl<T: Into<String>> From<T> for Name {
     fn from(text: T) -> Self {
@@ -96,12 +105,14 @@ impl fmt::Display for ProjectId {
 pub struct Location(Name);
 
 impl Location {
-    pub fn us() -> Self {
-        Self("US".into())
+    pub fn us() -> &'static Self {
+        static US: LazyLock<Location> = LazyLock::new(|| Location("US".into()));
+        &US
     }
 
-    pub fn eu() -> Self {
-        Self("EU".into())
+    pub fn eu() -> &'static Self {
+        static EU: LazyLock<Location> = LazyLock::new(|| Location("EU".into()));
+        &EU
     }
 
     pub fn name(&self) -> &Name {
@@ -111,11 +122,6 @@ impl Location {
     pub fn is_multi_region(&self) -> bool {
         matches!(&*self.0, "US" | "EU")
     }
-
-    /// BigQuery Omni runs on other clouds, where the ingestion views do not exist.
-    pub fn is_omni(&self) -> bool {
-        self.0.starts_with("aws-") || self.0.starts_with("azure-")
-    }
 }
 
 impl FromStr for Location {
@@ -124,8 +130,12 @@ impl FromStr for Location {
     fn from_str(text: &str) -> Result<Self, String> {
         let lower = text.trim().to_ascii_lowercase();
         match lower.strip_prefix("region-").unwrap_or(&lower) {
-            "us" => Ok(Self::us()),
-            "eu" => Ok(Self::eu()),
+            "us" => Ok(Self::us().clone()),
+            "eu" => Ok(Self::eu().clone()),
+            omni if omni.starts_with("aws-") || omni.starts_with("azure-") => Err(format!(
+                "{text:?} is a BigQuery Omni location, which cannot be watched: its views are read from \
+                 another region, and it has none for streaming"
+            )),
             region
                 if is_slug(region)
                     && region.contains('-')
@@ -147,7 +157,7 @@ impl fmt::Display for Location {
 }
 
 /// How much a target covers: its project, or that project's folder or organization.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
     #[default]
@@ -171,4 +181,24 @@ pub struct TableId {
     pub project: Name,
     pub dataset: Name,
     pub table: Name,
+}
+
+impl fmt::Display for TableId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.project, self.dataset, self.table)
+    }
+}
+
+/// Matches the datasets in which BigQuery keeps cached results and temporary tables. A user's own
+/// dataset may start with an underscore too, so the underscore alone does not tell.
+pub const HIDDEN_DATASET: &str = "^_(script)?[0-9a-f]{40}$";
+
+pub fn is_hidden_dataset(dataset: &str) -> bool {
+    static HIDDEN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(HIDDEN_DATASET).expect("the pattern is valid"));
+    dataset.starts_with('_') && HIDDEN.is_match(dataset)
+}
+
+pub fn is_service_account(principal: &str) -> bool {
+    principal.ends_with(".gserviceaccount.com") || principal.starts_with("serviceaccount:")
 }

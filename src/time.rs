@@ -17,12 +17,21 @@ pub fn floor(time: i64, step: i64) -> i64 {
     time - time.rem_euclid(step)
 }
 
+pub fn ceil(time: i64, step: i64) -> i64 {
+    floor(time + step - 1, step)
+}
+
 pub fn seconds(duration: Duration) -> i64 {
     i64::try_from(duration.as_secs()).unwrap_or(i64::MAX)
 }
 
 pub fn timestamp(time: i64) -> Timestamp {
     Timestamp::from_second(time).unwrap_or_default()
+}
+
+/// As in "2027-01-15 22:00 UTC".
+pub fn in_utc(time: i64) -> String {
+    timestamp(time).strftime("%Y-%m-%d %H:%M UTC").to_string()
 }
 
 /// The start of the day in Los Angeles that holds `time`, where query quotas reset.
@@ -40,6 +49,8 @@ pub fn next_pacific_midnight(time: i64) -> i64 {
 pub enum Clock {
     System,
     Frozen(i64),
+    /// Runs on from a moment at the pace of Tokio's clock, which tests can pause.
+    Simulated(Moment),
 }
 
 impl Clock {
@@ -47,6 +58,7 @@ impl Clock {
         let wall = match self {
             Self::System => Timestamp::now().as_second(),
             Self::Frozen(time) => time,
+            Self::Simulated(start) => start.wall + seconds(start.instant.elapsed()),
         };
         Moment { wall, instant: Instant::now() }
     }

@@ -6,6 +6,7 @@ from harness.exporter import ROOT, Exporter
 from harness.google import Google
 
 os.environ.setdefault("ENGINE_CACHE", str(ROOT / "target/python/zetasql.cwasm"))
+os.environ["PATH"] = f"{ROOT}/target/programs/launchers:{os.environ['PATH']}"
 
 
 @pytest.fixture(scope="session")

@@ -3,184 +3,166 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
-use futures_util::{StreamExt, stream};
+use itertools::Itertools;
 
 use super::setup::Setup;
 use super::terminal::{BAD, Document, GOOD, WARNING, styled};
-use crate::google::Failure;
-use crate::google::metadata::Dataset;
 use crate::human;
-use crate::name::{Location, ProjectId, Scope, TableId};
-use crate::quota::errors::classify;
-use crate::schedule::budget;
-use crate::schedule::wanted::{Wanted, wanted};
-use crate::source::fix::{ANY_MEMBER, Fix, GET_CREDENTIALS};
-use crate::source::ledger::Range;
-use crate::source::{Meter, QUOTA_SERVICES, Scan, SourceId, SourceKind, Upstream, locations_of, monitoring};
+use crate::name::{Location, ProjectId, Scope};
+use crate::quota::policy::Principals;
+use crate::quota::subject::SubjectRef;
+use crate::quota::{Readings, catalogue, judge};
+use crate::schedule::{Purpose, Scheduler, Snapshot, SourceState};
+use crate::source::SourceId;
+use crate::source::advice::{GET_CREDENTIALS, SetupAdvice};
+use crate::source::cloud_quotas::{CLOUD_QUOTAS, PublishedLimits};
+use crate::source::locations::LOCATIONS;
 
-const PROBES_AT_ONCE: usize = 3;
 const INDENT: &str = "      ";
-/// `tables.get` on a name that does not exist gives 404 with permission, and 403 without.
-const NO_SUCH_NAME: &str = "bigquery_quota_exporter_probe";
+/// An estimate that is this share of a query quota is refused once the day's queries have used the rest.
+const NEAR_THE_LIMIT: f64 = 0.5;
 
-type Datasets = BTreeMap<ProjectId, Result<Vec<Dataset>, Failure>>;
+pub async fn run(mut setup: Setup) -> anyhow::Result<ExitCode> {
+    let named = setup
+        .upstream()
+        .principal()
+        .await
+        .map_err(|failure| anyhow::anyhow!("{failure}. {GET_CREDENTIALS}"))?;
+    // The operator runs this under their own credentials, and may see their own name.
+    setup.config.policy.principals = Principals::All;
+    let mut scheduler = setup.scheduler(Purpose::Check);
+    scheduler.settle(|_| Readings::default(), |_, _| {}).await;
+    let snapshot = scheduler.snapshot();
+    let account = snapshot.account.or(named.as_deref());
 
-#[derive(Default)]
-struct Probed {
-    note: Option<String>,
-    /// Whom BigQuery took the caller for.
-    user: Option<String>,
-}
-
-pub async fn run(setup: Setup) -> anyhow::Result<ExitCode> {
-    let upstream = setup.upstream();
-    let identity =
-        upstream.principal().await.map_err(|failure| anyhow::anyhow!("{failure}. {GET_CREDENTIALS}"))?;
-    let mut datasets = Datasets::new();
-    for project in setup.config.targets.iter().map(|target| &target.project).collect::<BTreeSet<_>>() {
-        datasets.insert(project.clone(), upstream.datasets(project).await.map(|listing| listing.datasets));
-    }
-    let sources = wanted(&setup.config, |project| Some(found(&datasets, project)));
-    let probes = sources.iter().map(|(id, billing)| probe(&setup, &*upstream, &datasets, id, billing));
-    let results: Vec<Result<Probed, Failure>> = stream::iter(probes).buffered(PROBES_AT_ONCE).collect().await;
-
-    let identity = results.iter().flatten().find_map(|probed| probed.user.clone()).or(identity);
-    let member = identity.as_ref().map_or(ANY_MEMBER.into(), |name| {
-        format!("{}:{name}", if name.ends_with(".gserviceaccount.com") { "serviceAccount" } else { "user" })
-    });
     let mut out = Document::default();
     out.heading(if setup.process.is_demo { "Setup (demo: synthetic data)" } else { "Setup" });
     out.item(&styled(GOOD, "ok    "), "the configuration is valid");
-    out.item(
-        &styled(GOOD, "ok    "),
-        &format!(
-            "running as {}",
-            identity.as_deref().unwrap_or("an identity that the credentials do not name")
-        ),
-    );
-
+    let running_as = account.unwrap_or("an identity that the credentials do not name");
+    out.item(&styled(GOOD, "ok    "), &format!("running as {running_as}"));
     out.heading("Sources");
-    let mut failing_views = 0;
-    for ((id, billing), result) in sources.iter().zip(&results) {
-        match result {
-            Ok(Probed { note: Some(note), .. }) => {
-                out.item(&styled(GOOD, "ok    "), &format!("{id}: {note}"))
-            }
-            Ok(_) => out.item(&styled(GOOD, "ok    "), &id.to_string()),
-            Err(failure) => {
-                failing_views += usize::from(id.kind.is_view());
-                let lead = if id.kind.is_view() { styled(BAD, "FAIL  ") } else { styled(WARNING, "warn  ") };
-                out.item(&lead, &format!("{id}: {failure}"));
-                if !failure.private_message().is_empty() {
-                    let said: Vec<&str> = failure.private_message().split_whitespace().collect();
-                    out.item(INDENT, &format!("Google says: {}", said.join(" ")));
-                }
-                out.fix(INDENT, &Fix::of(failure, id, billing, &member));
-            }
-        }
-    }
-    let warnings = warnings(&setup, &sources, &datasets);
+    snapshot.sources.iter().for_each(|(id, state)| source(&mut out, &snapshot, id, state, account));
+
+    let warnings = [locations(&snapshot), estimates(&scheduler).await, billing(&snapshot)].concat();
     if !warnings.is_empty() {
         out.heading("Worth knowing");
         warnings.iter().for_each(|warning| out.item(&styled(WARNING, "warn  "), warning));
     }
-
-    out.heading(&match failing_views {
+    let failing = snapshot.unread().count();
+    out.heading(&match failing {
         0 => "Every required source can be read. Nothing was billed.".to_owned(),
         count => format!("Required sources that would fail: {count}. Nothing was billed."),
     });
     out.heading(&format!("Cost, at ${} a TiB", human::DOLLARS_PER_TIB));
-    out.item("Floor:   ", &human::daily_cost(budget::daily_floor(&setup.config, sources.keys())));
-    out.item("Budget:  ", &human::daily_cost(budget::daily_budget(&setup.config.poll, sources.keys())));
-    out.print().map(|()| u8::from(failing_views > 0).into())
+    out.item("Floor:   ", &human::daily_cost(snapshot.budget.floor));
+    out.item("Budget:  ", &human::daily_cost(snapshot.budget.allowed));
+    out.print().map(|()| u8::from(failing > 0).into())
 }
 
-fn found(datasets: &Datasets, project: &ProjectId) -> BTreeSet<Location> {
-    datasets.get(project).and_then(|listed| listed.as_deref().ok()).map(locations_of).unwrap_or_default()
+fn estimate(state: &SourceState) -> Option<f64> {
+    Some(state.ledger()?.answer().estimate? as f64)
 }
 
-async fn probe(
-    setup: &Setup,
-    upstream: &dyn Upstream,
-    datasets: &Datasets,
+fn source(
+    out: &mut Document,
+    snapshot: &Snapshot<'_>,
     id: &SourceId,
-    billing_project: &ProjectId,
-) -> Result<Probed, Failure> {
-    let (now, peak, project) = (setup.clock.now().wall, setup.config.policy.peak, &id.project);
-    if let Some(location) = &id.location {
-        let (range, label, meter) = (Range::COLD, classify::label, &Meter::default());
-        let dry_run = upstream
-            .rehearse(&Scan { source: id, location, billing_project, range, peak, now, label, meter })
-            .await?;
-        let large = dry_run.bytes.filter(|bytes| *bytes > id.kind.least_billed_bytes());
-        let note = large.map(|bytes| format!("first poll up to {}", human::binary_bytes(bytes as f64)));
-        return Ok(Probed { note, user: dry_run.user });
+    state: &SourceState,
+    account: Option<&str>,
+) {
+    let Some(failure) = state.problem() else {
+        let is_own = |target: &&crate::config::Target| {
+            id.kind == &LOCATIONS && (&target.project, target.scope) == (&id.project, id.scope)
+        };
+        let found =
+            snapshot.config.targets.iter().find(is_own).and_then(|target| snapshot.found_locations(target));
+        let note = match (found, estimate(state).filter(|bytes| *bytes > id.kind.least_billed_bytes as f64)) {
+            (Some(found), _) if found.is_empty() => ": none found".into(),
+            (Some(found), _) => format!(": {}", found.iter().join(", ")),
+            (None, Some(bytes)) => format!(": first poll up to {}", human::binary_bytes(bytes)),
+            (None, None) => String::new(),
+        };
+        return out.item(&styled(GOOD, "ok    "), &format!("{id}{note}"));
+    };
+    let lead = if id.kind.is_required { styled(BAD, "FAIL  ") } else { styled(WARNING, "warn  ") };
+    out.item(&lead, &format!("{id}: {failure}"));
+    if !failure.private_message().is_empty() {
+        out.item(INDENT, &format!("Google says: {}", failure.private_message().split_whitespace().join(" ")));
     }
-    let listed =
-        || datasets.get(project).map_or(Ok(&[][..]), |listed| listed.as_deref().map_err(Failure::clone));
-    match id.kind {
-        SourceKind::Tables => {
-            let dataset = listed()?.first().map_or(NO_SUCH_NAME.into(), |dataset| dataset.id.clone());
-            upstream
-                .table(&TableId { project: project.name().clone(), dataset, table: NO_SUCH_NAME.into() })
-                .await?;
-        }
-        SourceKind::CloudQuotas => drop(upstream.limits(project, QUOTA_SERVICES[0]).await?),
-        SourceKind::Monitoring => monitoring::probe(upstream, project, now).await?,
-        _ => {
-            let locations = locations_of(listed()?);
-            return Ok(Probed {
-                note: Some(if locations.is_empty() { "none found".into() } else { names(&locations) }),
-                user: None,
-            });
-        }
-    }
-    Ok(Probed::default())
+    out.setup_advice(INDENT, &SetupAdvice::of(failure, id, &state.billing_project, account));
 }
 
-fn names<'a>(locations: impl IntoIterator<Item = &'a Location>) -> String {
-    locations.into_iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+fn locations(snapshot: &Snapshot<'_>) -> Vec<String> {
+    let guessed = snapshot.guesses().filter(|(_, is_guess)| *is_guess).map(|(target, _)| {
+        format!(
+            "No dataset or job shows where {} works, so US is a guess. Give its locations.",
+            target.project
+        )
+    });
+    let listed = snapshot.config.targets.iter().filter(|target| !target.locations.is_empty()).filter_map(|target| {
+        let is_same = |id: &&SourceId| id.kind.view().is_some() && (&id.project, id.scope) == (&target.project, target.scope);
+        let watched: BTreeSet<&Location> = snapshot.sources.keys().filter(is_same).filter_map(|id| id.location.as_ref()).collect();
+        let found = snapshot.found_locations(target).filter(|found| !found.is_empty() && *found != watched)?;
+        Some(format!(
+            "{} is watched in {}, but its datasets and jobs are in {}. A location that is not watched reads as \
+             idle, and US does not include us-central1 or any other region. Leave `locations` out to watch them all.",
+            target.source(&LOCATIONS, None).target(),
+            watched.iter().join(", "),
+            found.iter().join(", ")
+        ))
+    });
+    guessed.chain(listed).unique().collect()
 }
 
-fn warnings(setup: &Setup, sources: &Wanted, datasets: &Datasets) -> Vec<String> {
+/// A query quota refuses a query on its estimate, which for these views is far above the bill.
+async fn estimates(scheduler: &Scheduler) -> Vec<String> {
+    let snapshot = scheduler.snapshot();
+    let mut largest: BTreeMap<&ProjectId, f64> = BTreeMap::new();
+    for (state, bytes) in snapshot.sources.values().filter_map(|state| Some((state, estimate(state)?))) {
+        largest.entry(&state.billing_project).and_modify(|known| *known = known.max(bytes)).or_insert(bytes);
+    }
     let mut warnings = Vec::new();
-    let targets = &setup.config.targets;
-    let projects: BTreeSet<&ProjectId> = targets
-        .iter()
-        .filter(|target| target.scope == Scope::Project)
-        .map(|target| &target.project)
-        .collect();
-    for project in projects {
-        let found = found(datasets, project);
-        let views = sources.keys().filter(|id| id.project == *project);
-        let watched: BTreeSet<Location> = views.filter_map(|id| id.location.clone()).collect();
-        if found.is_empty() && sources.contains_key(&SourceId::of_project(SourceKind::Locations, project)) {
-            warnings.push(format!(
-                "No dataset shows where {project} works, so US is a guess. Give its locations."
-            ));
-        } else if !found.is_empty() && watched != found {
-            warnings.push(format!(
-                "{project} is watched in {}, but its datasets are in {}. A wrong location reads as an idle \
-                 project, and US does not include us-central1 or any other region.",
-                names(&watched),
-                names(&found)
-            ));
+    for (project, bytes) in largest {
+        let id =
+            SourceId { kind: &CLOUD_QUOTAS, project: project.clone(), scope: Scope::Project, location: None };
+        let read = match snapshot.config.reads(&CLOUD_QUOTAS, Scope::Project) {
+            true => scheduler.read_once(id).await.data,
+            false => None,
+        };
+        let published = read.as_deref().and_then(|data| data.get::<PublishedLimits>());
+        let published: Vec<_> = published.iter().flat_map(|limits| limits.0.values().flatten()).collect();
+        let quotas =
+            ["query_usage_per_day", "query_usage_per_user_per_day"].into_iter().filter_map(catalogue::by_id);
+        for quota in quotas {
+            let (settings, subject) =
+                (snapshot.config.policy.for_quota(Some(quota)), SubjectRef::area(project.name(), None));
+            let limit = judge::limit::in_force(quota, subject, &settings, &published).value;
+            warnings.extend(limit.filter(|limit| bytes >= limit * NEAR_THE_LIMIT).map(|limit| {
+                let [bytes, limit] = [bytes, limit].map(human::binary_bytes);
+                format!(
+                    "BigQuery's estimate for one poll is {bytes}, and {} in {project} is {limit}. That quota refuses a \
+                     query on its estimate, although the bill is far lower. Raise it, or set another billing_project.",
+                    quota.id
+                )
+            }));
         }
-    }
-    let watched: BTreeSet<&ProjectId> = targets.iter().map(|target| &target.project).collect();
-    let billing: BTreeSet<&ProjectId> = targets.iter().map(|target| &target.billing_project).collect();
-    let both: Vec<String> = billing.intersection(&watched).map(ToString::to_string).collect();
-    if !both.is_empty() {
-        warnings.push(format!(
-            "The billing project is itself watched ({}): if its query quota is spent or its queue is full, \
-             the exporter is shut out too. Set billing_project to a project outside the targets.",
-            both.join(", ")
-        ));
-    }
-    let poll = &setup.config.poll;
-    if budget::daily_budget(poll, sources.keys()) < budget::daily_floor(&setup.config, sources.keys()) {
-        warnings
-            .push("The budget is below the floor, so polls will be slower than poll.calm_interval.".into());
     }
     warnings
+}
+
+fn billing(snapshot: &Snapshot<'_>) -> Vec<String> {
+    let targets = &snapshot.config.targets;
+    let watched: BTreeSet<&ProjectId> = targets.iter().map(|target| &target.project).collect();
+    let paying: BTreeSet<&ProjectId> = targets.iter().map(|target| &target.billing_project).collect();
+    let both = paying.intersection(&watched).join(", ");
+    let shut_out = (!both.is_empty()).then(|| {
+        format!(
+            "The billing project is itself watched ({both}): if its query quota is spent or its queue is full, \
+             the exporter is shut out too. Set billing_project to a project outside the targets."
+        )
+    });
+    let is_too_low = snapshot.budget.allowed < snapshot.budget.floor;
+    let slowed =
+        is_too_low.then(|| "The budget is below the floor, so even calm polls will be slowed.".into());
+    shut_out.into_iter().chain(slowed).collect()
 }

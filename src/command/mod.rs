@@ -3,16 +3,18 @@
 mod check;
 mod cli;
 mod explain;
+mod history;
 mod report;
 mod serve;
 mod setup;
 mod terminal;
+mod when;
+mod why;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{CommandFactory, Parser};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -20,7 +22,8 @@ use tracing_subscriber::prelude::*;
 
 use self::cli::{Cli, Command, LogFormat, LogLevel};
 use self::setup::Setup;
-use crate::expose::pages::Pages;
+use crate::expose::pages::{self, Evaluated};
+use crate::schedule::Snapshot;
 use crate::{PROGRAM, human};
 
 const BAD_USAGE: u8 = 2;
@@ -29,7 +32,7 @@ const INTERRUPTED: u8 = 130;
 const CANCEL_GRACE: Duration = Duration::from_millis(1500);
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::from_arguments();
     start_logging(&cli);
     let _ = crate::config::web::crypto().install_default();
 
@@ -37,10 +40,10 @@ pub fn main() -> ExitCode {
         Some(Command::Explain { text }) => explain::run(text),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
-            clap_complete::generate(*shell, &mut Cli::command(), PROGRAM, &mut script);
+            clap_complete::generate(*shell, &mut Cli::command_line(), PROGRAM, &mut script);
             terminal::print_raw(&script).map(|()| ExitCode::SUCCESS)
         }
-        command => match Setup::load(&cli.watch, &cli.web) {
+        command => match Setup::load(&cli.watch, &cli.web, command.as_ref().unwrap_or(&Command::Serve)) {
             Err(error) => return fail(&error, BAD_USAGE, cli.log_format),
             Ok(_) if cli.watch.config_check => {
                 terminal::print("The configuration is valid.\n").map(|()| ExitCode::SUCCESS)
@@ -68,10 +71,14 @@ fn run(command: &Command, setup: Setup) -> anyhow::Result<ExitCode> {
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let work = async {
             match command {
-                Command::Metrics => print_metrics(setup).await,
+                Command::Metrics(_) => print_metrics(setup).await,
+                Command::Why { .. } => why::run(setup).await,
+                Command::History(options) => history::run(setup, options).await,
                 Command::Report(options) => report::run(setup, options).await,
                 Command::Check => check::run(setup).await,
-                _ => serve::run(setup).await,
+                Command::Serve | Command::Explain { .. } | Command::Completions { .. } => {
+                    serve::run(setup).await
+                }
             }
         };
         let stopped = ExitCode::from(if matches!(command, Command::Serve) { 0 } else { INTERRUPTED });
@@ -90,18 +97,29 @@ fn run(command: &Command, setup: Setup) -> anyhow::Result<ExitCode> {
 }
 
 async fn print_metrics(setup: Setup) -> anyhow::Result<ExitCode> {
-    let mut scheduler = setup.scheduler();
-    scheduler.settle(|_, _| {}).await;
+    let mut scheduler = setup.one_poll();
+    let evaluate = |snapshot: &Snapshot<'_>| {
+        snapshot.evaluate(pages::without_readings(snapshot, &setup.process).1, false)
+    };
+    let evaluated = Evaluated::new(scheduler.settle(evaluate, |_, _| {}).await);
     let snapshot = scheduler.snapshot();
-    snapshot.unasked_tables().inspect(|gap| tracing::warn!("{gap}"));
-    terminal::print_raw(&Pages::render(&snapshot, setup.process, None)?.metrics)?;
-    Ok(u8::from(snapshot.unread_views().next().is_some()).into())
+    if let Some(time) = snapshot.past {
+        tracing::warn!(
+            "this is the page as of {}, with today's limits and table facts",
+            crate::time::in_utc(time)
+        );
+    }
+    terminal::print_raw(&pages::metrics_page(&evaluated, &snapshot, &setup.process))?;
+    Ok(u8::from(snapshot.unread().next().is_some()).into())
 }
 
 fn start_logging(cli: &Cli) {
     let level = match (cli.log_level, &cli.command) {
-        // A report states its failures itself.
-        (Some(LogLevel::Error), _) | (None, Some(Command::Report(_))) => LevelFilter::ERROR,
+        // These commands state their failures themselves.
+        (Some(LogLevel::Error), _)
+        | (None, Some(Command::Report(_) | Command::Why { .. } | Command::History(_) | Command::Check)) => {
+            LevelFilter::ERROR
+        }
         (Some(LogLevel::Debug), _) => LevelFilter::DEBUG,
         (Some(LogLevel::Info), _) | (None, None | Some(Command::Serve)) => LevelFilter::INFO,
         _ => LevelFilter::WARN,

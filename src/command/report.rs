@@ -12,11 +12,11 @@ use super::terminal::{self, BAD, Document, GOOD, PLAIN, WARNING, styled};
 use crate::expose::summary::Summary;
 use crate::google::Failure;
 use crate::quota::Readings;
-use crate::quota::policy::{Level, Principals};
-use crate::quota::reading::Reading;
+use crate::quota::policy::Principals;
+use crate::quota::reading::{Reading, Status};
 use crate::schedule::Snapshot;
-use crate::source::fix::{ANY_MEMBER, Fix, GET_CREDENTIALS};
-use crate::source::{SourceId, SourceKind};
+use crate::source::advice::{GET_CREDENTIALS, SetupAdvice};
+use crate::source::{Kind, SourceId};
 use crate::{PROGRAM, human, time};
 
 const ABOVE_THE_GATE: u8 = 3;
@@ -32,22 +32,22 @@ pub async fn run(mut setup: Setup, options: &Report) -> anyhow::Result<ExitCode>
     // The gate must see the fullest subject, whatever the page's caps.
     setup.config.policy.top = setup.config.policy.top.max(CLOSEST_ROWS);
     setup.config.policy.max_series = usize::MAX;
-    let mut scheduler = setup.scheduler();
+    let mut scheduler = setup.one_poll();
     let spinner = ProgressBar::new_spinner();
     spinner.enable_steady_tick(Duration::from_millis(120));
-    scheduler
-        .settle(|done, all| spinner.set_message(format!("Reading BigQuery: {done} of {all} sources")))
+    let readings = scheduler
+        .settle(
+            |snapshot| snapshot.evaluate(0, true),
+            |done, all| spinner.set_message(format!("Reading BigQuery: {done} of {all} sources")),
+        )
         .await;
     spinner.finish_and_clear();
 
     let snapshot = scheduler.snapshot();
-    let readings = snapshot.evaluate();
-    let mut failures = snapshot.sources.values().filter_map(|state| state.failure.as_ref());
+    let mut failures = snapshot.sources.values().filter_map(|state| state.problem());
     let no_token = failures.find(|failure| failure.reason == Failure::CREDENTIALS);
-    let policy = &snapshot.config.policy;
     let is_above = |reading: &&Reading| {
-        policy.thresholds(reading.quota).exist()
-            && options.fail_above.is_some_and(|gate| reading.ratio() > Some(gate))
+        reading.thresholds.exist() && options.fail_above.is_some_and(|gate| reading.ratio() > Some(gate))
     };
     let above = readings.quotas.iter().filter(is_above).count();
     match (options.format, no_token) {
@@ -63,23 +63,22 @@ pub async fn run(mut setup: Setup, options: &Report) -> anyhow::Result<ExitCode>
         terminal::complain(&format!("quotas above {}: {above}", human::percent(gate)));
         return Ok(ABOVE_THE_GATE.into());
     }
-    Ok(u8::from(snapshot.unread_views().next().is_some()).into())
+    Ok(u8::from(snapshot.unread().next().is_some()).into())
 }
 
-fn any_view_read(snapshot: &Snapshot) -> bool {
-    snapshot.sources.iter().any(|(id, state)| id.kind.is_view() && state.is_up())
+fn any_view_read(snapshot: &Snapshot<'_>) -> bool {
+    snapshot.sources.iter().any(|(id, state)| id.kind.is_required && state.is_up())
 }
 
-fn problems(snapshot: &Snapshot) -> impl Iterator<Item = (&SourceId, &Failure, Fix)> {
-    snapshot.sources.iter().filter_map(|(id, state)| {
-        let failure = state.failure.as_ref()?;
-        Some((id, failure, Fix::of(failure, id, &state.billing_project, ANY_MEMBER)))
-    })
+fn problems<'a>(
+    snapshot: &'a Snapshot<'a>,
+) -> impl Iterator<Item = (&'a SourceId, &'a Failure, SetupAdvice)> {
+    snapshot.problems().map(|problem| (problem.source, problem.failure, problem.advice))
 }
 
-fn as_text(snapshot: &Snapshot, readings: &Readings, setup: &Setup) -> Document {
+fn as_text(snapshot: &Snapshot<'_>, readings: &Readings, setup: &Setup) -> Document {
     let summary = Summary::new(readings);
-    let is_whole = snapshot.unread_views().next().is_none();
+    let is_whole = snapshot.unread().next().is_none();
     let mut out = Document::default();
     let at = time::timestamp(snapshot.now.wall).strftime("%Y-%m-%d %H:%M UTC");
     out.heading(&format!(
@@ -87,13 +86,13 @@ fn as_text(snapshot: &Snapshot, readings: &Readings, setup: &Setup) -> Document 
         if setup.process.is_demo { " (demo: synthetic data)" } else { "" }
     ));
     let mut places: Vec<String> =
-        snapshot.sources.keys().filter(|id| id.kind.is_view()).map(SourceId::place).collect();
+        snapshot.sources.keys().filter(|id| id.kind.is_required).map(SourceId::target).collect();
     places.sort();
     places.dedup();
     out.paragraph(&places.join(", "));
 
     out.heading("Closest to the limit");
-    let high = summary.closest.iter().filter(|reading| reading.level > Level::Normal).count();
+    let high = summary.closest.iter().filter(|reading| reading.status >= Status::High).count();
     summary.closest.iter().take(high.max(CLOSEST_ROWS)).for_each(|reading| closest(&mut out, reading));
     if summary.closest.is_empty() {
         out.item(
@@ -133,10 +132,10 @@ fn closest(out: &mut Document, reading: &Reading) {
     let filled = ((ratio * BAR_CELLS as f64) as usize).min(BAR_CELLS);
     let bar =
         format!("{}{} {:>4}  ", "█".repeat(filled), "░".repeat(BAR_CELLS - filled), human::percent(ratio));
-    let style = match reading.level {
-        Level::Normal => GOOD,
-        Level::Warning => WARNING,
-        Level::Critical => BAD,
+    let style = match reading.status {
+        Status::Ok | Status::Throttled => GOOD,
+        Status::High => WARNING,
+        Status::RunningOut | Status::Exhausted => BAD,
     };
     out.item(&styled(style, &bar), reading.quota.id);
     out.item(UNDER_BAR, &reading.subject.to_string());
@@ -149,18 +148,21 @@ fn closest(out: &mut Document, reading: &Reading) {
 }
 
 /// What the report could not see.
-fn gaps(out: &mut Document, snapshot: &Snapshot) {
-    let guessed = snapshot.guessed_projects();
-    let unasked = snapshot.unasked_tables();
-    if problems(snapshot).next().is_some() || !guessed.is_empty() || unasked.is_some() {
+fn gaps(out: &mut Document, snapshot: &Snapshot<'_>) {
+    let guessed = snapshot
+        .guesses()
+        .filter(|guess| guess.1)
+        .map(|guess| guess.0.project.to_string())
+        .collect::<Vec<_>>();
+    if problems(snapshot).next().is_some() || !guessed.is_empty() {
         out.heading("Not read");
     }
-    let mut told: Vec<SourceKind> = Vec::new();
+    let mut told: Vec<&Kind> = Vec::new();
     for (id, failure, fix) in problems(snapshot) {
         // An organization can have the same optional API closed in every project.
-        if id.kind.is_view() || !told.contains(&id.kind) {
+        if id.kind.is_required || !told.contains(&id.kind) {
             let others = problems(snapshot)
-                .filter(|(other, ..)| !id.kind.is_view() && other.kind == id.kind)
+                .filter(|(other, ..)| !id.kind.is_required && other.kind == id.kind)
                 .skip(1)
                 .count();
             let more = if others > 0 { format!(" and {others} more") } else { String::new() };
@@ -169,13 +171,12 @@ fn gaps(out: &mut Document, snapshot: &Snapshot) {
             told.push(id.kind);
         }
     }
-    unasked.inspect(|gap| out.item("  ", gap));
     if !guessed.is_empty() {
         out.item("  ", &format!("US is only a guess for {}; give --location.", guessed.join(", ")));
     }
 }
 
-fn as_json(snapshot: &Snapshot, readings: &Readings, setup: &Setup) -> Value {
+fn as_json(snapshot: &Snapshot<'_>, readings: &Readings, setup: &Setup) -> Value {
     let entry = |reading: &Reading, fields: Value| {
         let mut entry: Map<String, Value> =
             reading.subject.labels().map(|(name, value)| (name.into(), value.into())).collect();
@@ -196,7 +197,7 @@ fn as_json(snapshot: &Snapshot, readings: &Readings, setup: &Setup) -> Value {
             "limit_source": reading.limit.map(|limit| limit.source.as_str()),
             "ratio": reading.ratio(),
             "sustained_ratio": reading.sustained_ratio(),
-            "level": reading.level.as_str(),
+            "level": reading.status.as_str(),
             "time_to_limit_seconds": reading.time_to_limit,
             "consumers": consumers.collect::<Value>(),
         });
@@ -211,10 +212,10 @@ fn as_json(snapshot: &Snapshot, readings: &Readings, setup: &Setup) -> Value {
     });
     let unread = problems(snapshot).map(|(id, failure, fix)| {
         json!({
-            "source": id.kind.as_str(),
+            "source": id.kind.name,
             "project": id.project.to_string(),
             "bq_location": id.location.as_ref().map(ToString::to_string),
-            "required": id.kind.is_view(),
+            "required": id.kind.is_required,
             "reason": failure.reason,
             "fix": fix.advice,
         })

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::setup::Setup;
 use crate::expose::publisher::Publisher;
 use crate::expose::server::Server;
-use crate::schedule::Scheduler;
+use crate::schedule::{Purpose, Scheduler};
 use crate::{VERSION, human};
 
 /// Renewed certificates are picked up without a signal.
@@ -27,13 +27,13 @@ pub async fn run(mut setup: Setup) -> anyhow::Result<ExitCode> {
         let named = address.0.last().map(ToString::to_string).unwrap_or_default();
         listeners.push(TcpListener::bind(&*address.0).with_context(|| format!("cannot listen on {named}"))?);
     }
-    let mut scheduler = setup.scheduler();
+    let mut scheduler = setup.scheduler(Purpose::Serve);
     if setup.process.is_demo {
         tracing::info!("this is the demo: every figure is synthetic, and nothing is billed");
-        scheduler.settle(|_, _| {}).await;
+        scheduler.settle(|snapshot| snapshot.evaluate(0, false), |_, _| {}).await;
     }
     let mut publisher = Publisher::new(server.clone());
-    publisher.publish(&mut scheduler, setup.process);
+    publisher.publish(&mut scheduler, &setup.process);
     for listener in &listeners {
         let scheme = if server.web.load().tls.is_some() { "https" } else { "http" };
         tracing::info!(version = VERSION, "listening on {scheme}://{}", listener.local_addr()?);
@@ -45,11 +45,10 @@ pub async fn run(mut setup: Setup) -> anyhow::Result<ExitCode> {
     let mut last_refusal = None;
     loop {
         tokio::select! {
-            polled = scheduler.step() => publisher.has_news |= polled,
-            () = sleep_until(publisher.due()) => publisher.publish(&mut scheduler, setup.process),
+            () = publisher.step(&mut scheduler, &setup.process) => {}
             _ = hangup.recv() => {
                 reload(&mut setup, &mut scheduler, &server);
-                publisher.has_news = true;
+                publisher.is_outdated = true;
             }
             _ = web_refresh.tick() => {
                 let refreshed = setup.next_web_config(&server.web.load()).map(|web| server.web.store(Arc::new(web)));

@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use textwrap::{Options, WordSplitter};
 
 use crate::human;
-use crate::source::fix::Fix;
+use crate::source::advice::SetupAdvice;
 
 const WIDTH: usize = 80;
 
@@ -82,7 +82,7 @@ impl Document {
         items.iter().for_each(|item| self.item("  - ", item));
     }
 
-    pub fn fix(&mut self, indent: &str, fix: &Fix) {
+    pub fn setup_advice(&mut self, indent: &str, fix: &SetupAdvice) {
         self.item(&format!("{indent}Fix: "), &fix.advice);
         if let Some(command) = &fix.command {
             let command = human::printable(command).replace(" --", &format!(" \\\n{indent}    --"));

@@ -1,6 +1,7 @@
 //! The configuration, parsed and validated before anything is billed.
 
 mod file;
+mod patterns;
 pub mod value;
 pub mod web;
 mod yaml;
@@ -14,7 +15,8 @@ use anyhow::Context;
 use crate::google::Endpoints;
 use crate::name::{Location, ProjectId, Scope};
 use crate::quota::policy::Policy;
-use crate::source::SourceKind;
+use crate::source::{Enabled, Kind};
+use crate::time::{self, MINUTE};
 
 const ENVIRONMENT_PREFIX: &str = "BIGQUERY_QUOTA_EXPORTER";
 
@@ -23,14 +25,16 @@ pub struct Config {
     pub targets: Vec<Target>,
     pub policy: Policy,
     pub poll: Polling,
-    sources: BTreeMap<SourceKind, bool>,
+    /// The keys of the job labels that name a workload.
+    pub workload_labels: Vec<String>,
+    sources: BTreeMap<&'static Kind, bool>,
     pub endpoints: Endpoints,
 }
 
 #[derive(Clone, Debug)]
 pub struct Target {
     pub project: ProjectId,
-    /// Empty: those of the project's datasets.
+    /// If it is empty, the locations are found.
     pub locations: BTreeSet<Location>,
     pub scope: Scope,
     pub billing_project: ProjectId,
@@ -39,7 +43,7 @@ pub struct Target {
 #[derive(Clone, Copy, Debug)]
 pub struct Polling {
     pub interval: Duration,
-    pub calm_interval: Duration,
+    pub calm_interval: Option<Duration>,
     pub timeout: Duration,
     pub daily_budget: Option<f64>,
 }
@@ -56,14 +60,34 @@ impl Target {
 }
 
 impl Polling {
-    /// For a timeline in which nothing can matter. Half an hour by default.
-    pub fn resting_interval(&self) -> Duration {
-        (6 * self.calm_interval).min(Duration::from_mins(30)).max(self.calm_interval)
+    /// For what no free signal watches over. It is five minutes unless `calm_interval` is set.
+    pub fn regular_interval(&self) -> Duration {
+        self.calm_interval.unwrap_or(Duration::from_mins(5).max(self.interval))
     }
 
-    /// For what seldom changes: locations, limits and table metadata. An hour by default.
+    /// For a calm view that the probe would wake.
+    pub fn signalled_interval(&self) -> Duration {
+        Duration::from_mins(20).max(self.interval)
+    }
+
+    /// For what the probe shows and is not urgent yet. It is five minutes by default.
+    pub fn watch_interval(&self) -> Duration {
+        (5 * self.interval).min(self.regular_interval())
+    }
+
+    /// For idle views, and for what seldom changes: locations, limits and tables. It is an hour by default.
     pub fn slow_interval(&self) -> Duration {
-        (12 * self.calm_interval).min(Duration::from_hours(1))
+        (12 * self.regular_interval()).min(Duration::from_hours(1)).max(self.interval)
+    }
+
+    /// The least seconds over which a peak is taken.
+    pub fn peak_window(&self) -> i64 {
+        (2 * time::seconds(self.regular_interval())).max(10 * MINUTE)
+    }
+
+    /// The least seconds for which a refusal counts as recent.
+    pub fn recent_window(&self) -> i64 {
+        self.peak_window().max(15 * MINUTE)
     }
 }
 
@@ -97,9 +121,11 @@ impl Config {
         load().with_context(|| inputs.join(" with "))
     }
 
-    /// The timeline has a row for every second of every job, which is costly beyond one project.
-    pub fn reads(&self, kind: SourceKind, scope: Scope) -> bool {
-        let by_default = kind != SourceKind::JobsTimeline || scope == Scope::Project;
-        self.sources.get(&kind).copied().unwrap_or(by_default)
+    pub fn reads(&self, kind: &Kind, scope: Scope) -> bool {
+        self.sources.get(kind).copied().unwrap_or(match kind.enabled {
+            Enabled::Always | Enabled::ByDefault => true,
+            Enabled::ForProjects => scope == Scope::Project,
+            Enabled::OnRequest => false,
+        })
     }
 }

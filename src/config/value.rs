@@ -11,10 +11,11 @@ use serde::{Deserialize, Deserializer, de};
 use crate::human;
 use crate::name::Name;
 use crate::quota::catalogue;
-use crate::quota::catalogue::entry::Quota;
+use crate::quota::policy::selector::Glob;
+use crate::source::{Enabled, KINDS, Kind};
 
 /// Any value with a `FromStr`, whose error is shown with the key.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Parsed<T>(pub T);
 
 impl<'de, T: FromStr<Err = String>> Deserialize<'de> for Parsed<T> {
@@ -48,8 +49,8 @@ impl<'de> Deserialize<'de> for Quoted {
         if name.contains(char::REPLACEMENT_CHARACTER) {
             return Err(de::Error::custom("the name is not valid UTF-8; save the file as UTF-8"));
         }
-        if name.is_empty() || name.contains(['.', '*', '$']) {
-            let rule = "give project, dataset and table as separate keys, without wildcards or decorators";
+        if name.is_empty() || name.contains(['.', '$']) {
+            let rule = "give project, dataset and table as separate keys, without decorators";
             return Err(de::Error::custom(format!("{name:?} cannot match; {rule}")));
         }
         Ok(Self(name.into()))
@@ -142,20 +143,54 @@ impl FromStr for Switch {
     }
 }
 
-pub struct MeasuredQuota(pub &'static Quota);
+/// A quota's id, or a pattern that matches at least one.
+pub struct QuotaPattern(pub Glob);
 
-impl FromStr for MeasuredQuota {
+impl FromStr for QuotaPattern {
     type Err = String;
 
     fn from_str(id: &str) -> Result<Self, String> {
-        match catalogue::by_id(id) {
-            Some(quota) if quota.is_measured() => Ok(Self(quota)),
-            Some(_) => Err(format!("only the errors of {id} can be seen, so it takes no limit or threshold")),
-            None => Err(match human::nearest(id, catalogue::all().map(|quota| quota.id)) {
-                Some(nearest) => format!("unknown quota `{id}`; did you mean `{nearest}`?"),
-                None => format!("unknown quota `{id}`; `explain` lists them"),
-            }),
+        let (pattern, ids) = (Glob::new(id), || catalogue::all().map(|quota| quota.id));
+        match human::nearest(id, ids()) {
+            _ if ids().any(|known| pattern.matches(known)) => Ok(Self(pattern)),
+            Some(nearest) => Err(format!("unknown quota `{id}`; did you mean `{nearest}`?")),
+            None => Err(format!("unknown quota `{id}`; `explain` lists them")),
         }
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct SourceName(pub &'static Kind);
+
+impl FromStr for SourceName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let kinds = || KINDS.iter().filter(|kind| kind.enabled != Enabled::Always);
+        let names: Vec<&str> = kinds().map(|kind| kind.name).collect();
+        match (kinds().find(|kind| kind.name.eq_ignore_ascii_case(text)), human::nearest(text, names.clone()))
+        {
+            (Some(kind), _) => Ok(Self(kind)),
+            (None, Some(nearest)) => Err(format!("unknown source `{text}`; did you mean `{nearest}`?")),
+            (None, None) => Err(format!("unknown source `{text}`; there are {}", names.join(", "))),
+        }
+    }
+}
+
+/// The key of a job label. It is written into SQL, so it must hold nothing else.
+pub struct LabelKey(pub String);
+
+impl FromStr for LabelKey {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_allowed = |c: char| c.is_alphanumeric() && !c.is_uppercase() || c == '_' || c == '-';
+        if text.is_empty() || text.chars().count() > 63 || !text.chars().all(is_allowed) {
+            return Err(format!(
+                "{text:?} is not a label key; those have lower-case letters, digits, hyphens and underscores"
+            ));
+        }
+        Ok(Self(text.into()))
     }
 }
 

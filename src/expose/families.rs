@@ -1,5 +1,5 @@
-//! Writes metric families. The `prometheus` crate's vectors can merge series whose labels come
-//! from data, so families are built directly.
+//! Writes metric families as Prometheus text. The `prometheus` crate's vectors can merge series whose
+//! labels come from data, so families are built directly.
 
 use prometheus::TextEncoder;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
@@ -7,65 +7,90 @@ use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricT
 /// A metric takes five times the memory of its text, so a large family is never built whole.
 const BATCH: usize = 64;
 
-pub type Labels<'a> = Vec<(&'static str, &'a str)>;
+pub type Label<'a> = (&'static str, &'a str);
 
+/// Where samples go: to the text of a page, or to a backfill.
+pub trait Sink {
+    /// Starts a family. A name that ends in `_total` makes a counter. A family without samples is left out.
+    fn family(&mut self, name: &'static str, help: &'static str);
+    fn sample<'a>(&mut self, labels: impl IntoIterator<Item = Label<'a>>, value: f64);
+}
+
+#[derive(Default)]
 pub struct Page {
-    pub text: String,
+    text: String,
+    pub series: usize,
+    name: &'static str,
+    /// It is taken by the family's first batch.
+    help: Option<&'static str>,
+    batch: Vec<Metric>,
+}
+
+impl Sink for Page {
+    fn family(&mut self, name: &'static str, help: &'static str) {
+        self.flush();
+        (self.name, self.help) = (name, Some(help));
+    }
+
+    fn sample<'a>(&mut self, labels: impl IntoIterator<Item = Label<'a>>, value: f64) {
+        let pair = |(name, value): Label<'_>| {
+            let mut pair = LabelPair::default();
+            pair.set_name(name.into());
+            pair.set_value(value.into());
+            pair
+        };
+        let mut metric = Metric::from_label(labels.into_iter().map(pair).collect());
+        if self.kind() == MetricType::COUNTER {
+            let mut counter = Counter::default();
+            counter.set_value(value);
+            metric.set_counter(counter);
+        } else {
+            let mut gauge = Gauge::default();
+            gauge.set_value(value);
+            metric.set_gauge(gauge);
+        }
+        self.batch.push(metric);
+        if self.batch.len() == BATCH {
+            self.flush();
+        }
+    }
 }
 
 impl Page {
-    /// A name that ends in `_total` makes a counter. A family without samples is left out.
-    pub fn family<'a>(
-        &mut self,
-        name: &str,
-        help: &str,
-        samples: impl IntoIterator<Item = (Labels<'a>, f64)>,
-    ) {
-        let kind = if name.ends_with("_total") { MetricType::COUNTER } else { MetricType::GAUGE };
-        let mut metrics = samples.into_iter().map(|(labels, value)| metric(kind, labels, value)).peekable();
-        let start = self.text.len();
-        while metrics.peek().is_some() {
-            let (mut family, at) = (MetricFamily::default(), self.text.len());
-            family.set_name(name.into());
-            family.set_field_type(kind);
-            family.set_metric(metrics.by_ref().take(BATCH).collect());
-            if at == start {
-                family.set_help(help.into());
-            }
-            self.encode(family);
-            // The encoder opens every batch with the family's type, which a page may state only once.
-            if let Some(end) = self.text[at..].find('\n').filter(|_| at > start) {
-                self.text.drain(at..=at + end);
-            }
+    pub fn after(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+
+    fn kind(&self) -> MetricType {
+        if self.name.ends_with("_total") { MetricType::COUNTER } else { MetricType::GAUGE }
+    }
+
+    fn flush(&mut self) {
+        if self.batch.is_empty() {
+            return;
+        }
+        let (mut family, start, help) = (MetricFamily::default(), self.text.len(), self.help.take());
+        family.set_name(self.name.into());
+        family.set_field_type(self.kind());
+        family.set_metric(std::mem::take(&mut self.batch));
+        help.inspect(|&help| family.set_help(help.into()));
+        self.encode(family);
+        // The encoder opens every batch with the family's type, which a page may state only once.
+        if let Some(end) = self.text[start..].find('\n').filter(|_| help.is_none()) {
+            self.text.drain(start..=start + end);
         }
     }
 
-    pub fn single(&mut self, name: &str, help: &str, value: f64) {
-        self.family(name, help, [(Labels::new(), value)]);
-    }
-
+    /// Adds a whole family that a collector has made.
     pub fn encode(&mut self, family: MetricFamily) {
+        self.flush();
+        self.series += family.get_metric().len();
         // The encoder's only complaint is an empty family.
         let _ = TextEncoder::new().encode_utf8(&[family], &mut self.text);
     }
-}
 
-fn metric(kind: MetricType, labels: Labels<'_>, value: f64) -> Metric {
-    let pair = |(name, value): (&str, &str)| {
-        let mut pair = LabelPair::default();
-        pair.set_name(name.into());
-        pair.set_value(value.into());
-        pair
-    };
-    let mut metric = Metric::from_label(labels.into_iter().map(pair).collect());
-    if kind == MetricType::COUNTER {
-        let mut counter = Counter::default();
-        counter.set_value(value);
-        metric.set_counter(counter);
-    } else {
-        let mut gauge = Gauge::default();
-        gauge.set_value(value);
-        metric.set_gauge(gauge);
+    pub fn finish(mut self) -> (String, usize) {
+        self.flush();
+        (self.text, self.series)
     }
-    metric
 }

@@ -1,8 +1,9 @@
 //! What leaves the process: the metrics page, the status page and the server for both.
 
 mod access;
-mod families;
-mod metrics;
+pub mod families;
+mod health;
+pub mod metrics;
 pub mod pages;
 pub mod publisher;
 pub mod server;
@@ -10,10 +11,12 @@ mod status;
 pub mod summary;
 
 /// What the pages say of the process itself.
-#[derive(Clone, Copy)]
+#[derive(Clone, Default)]
 pub struct Process {
     pub is_demo: bool,
     pub reload_succeeded: bool,
     /// When the configuration in force was loaded.
     pub loaded_at: i64,
+    /// The address at which people reach the status page, without a slash at its end.
+    pub external_url: Option<String>,
 }

@@ -7,52 +7,67 @@ use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use super::{Process, metrics, status};
+use super::families::Page;
+use super::{Process, health, metrics, status};
 use crate::quota::Readings;
-use crate::schedule::{Ageing, Snapshot};
+use crate::schedule::Snapshot;
 
 /// Higher levels take twice as long for a few percent.
 const GZIP_LEVEL: u32 = 2;
+const BYTES_PER_SUBJECT: usize = 1280;
+
+/// The readings with their part of the metrics page, which only a poll or an expiry changes.
+#[derive(Clone)]
+pub struct Evaluated {
+    pub readings: Arc<Readings>,
+    text: Bytes,
+}
+
+impl Evaluated {
+    pub fn new(readings: Readings) -> Self {
+        // Room that is never written costs nothing, while growing would copy a large page several times.
+        let subjects = readings.quotas.len() + readings.traffic.len() + readings.jobs.len();
+        let mut page = Page::after(String::with_capacity(subjects * BYTES_PER_SUBJECT));
+        metrics::readings(&mut page, &readings);
+        Self { readings: Arc::new(readings), text: page.finish().0.into() }
+    }
+}
+
+/// The rest of the metrics page, and how many series it has.
+pub fn without_readings(snapshot: &Snapshot<'_>, process: &Process) -> (String, usize) {
+    let mut page = Page::default();
+    metrics::catalogue(&mut page, &snapshot.config.policy, process.is_demo);
+    health::write(&mut page, snapshot, process);
+    page.finish()
+}
+
+pub fn metrics_page(evaluated: &Evaluated, snapshot: &Snapshot<'_>, process: &Process) -> Bytes {
+    [&evaluated.text, without_readings(snapshot, process).0.as_bytes()].concat().into()
+}
 
 pub struct Pages {
     pub metrics: Bytes,
     pub metrics_gzip: Bytes,
     pub status: Bytes,
-    pub readings: Arc<Readings>,
-    /// The length of the start of `metrics`, which only a poll or an expiry changes.
-    readings_length: usize,
-    ageing: Vec<Ageing>,
+    pub evaluated: Evaluated,
 }
 
 impl Pages {
-    /// `unpolled` is the last rendering if nothing was polled or reloaded since. Unless something
-    /// has expired, its readings are kept and only the exporter's own health is written again.
-    pub fn render(snapshot: &Snapshot, process: Process, unpolled: Option<&Self>) -> std::io::Result<Self> {
-        let ageing = snapshot.ageing();
-        let (readings, readings_text) = match unpolled.filter(|pages| pages.ageing == ageing) {
-            Some(pages) => {
-                let text =
-                    str::from_utf8(&pages.metrics[..pages.readings_length]).map_err(std::io::Error::other)?;
-                (pages.readings.clone(), text.to_owned())
-            }
-            None => {
-                let readings = snapshot.evaluate();
-                tracing::debug!(readings = readings.quotas.len(), "evaluated");
-                let text = metrics::readings(&readings, &snapshot.config.policy);
-                (Arc::new(readings), text)
-            }
-        };
-        let readings_length = readings_text.len();
-        let metrics = Bytes::from(metrics::with_health(readings_text, snapshot, process));
+    pub fn render(
+        mut evaluated: Evaluated,
+        snapshot: &Snapshot<'_>,
+        process: &Process,
+    ) -> std::io::Result<Self> {
+        let metrics = metrics_page(&evaluated, snapshot, process);
+        // A large page is kept only once.
+        evaluated.text = metrics.slice(..evaluated.text.len());
         let mut gzip = GzEncoder::new(Vec::new(), Compression::new(GZIP_LEVEL));
         gzip.write_all(&metrics)?;
         Ok(Self {
             metrics_gzip: gzip.finish()?.into(),
-            status: status::render(snapshot, &readings, process).into(),
-            readings_length,
+            status: status::render(snapshot, &evaluated.readings, process).into(),
             metrics,
-            readings,
-            ageing,
+            evaluated,
         })
     }
 }

@@ -1,66 +1,84 @@
-//! Decides when the pages are rendered, and tells the scheduler what the readings call for.
+//! The loop of `serve`: polls, evaluates, tells the scheduler what the readings call for, and renders.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use super::Process;
-use super::pages::Pages;
+use super::pages::{self, Evaluated, Pages};
 use super::server::Server;
-use crate::schedule::{Scheduler, Snapshot};
+use crate::schedule::{Ageing, Scheduler};
 
-/// Without news, pages are rendered this often, so that expiry and health stay current.
+/// While nothing is polled, pages are rendered this often, so that expiry and health stay current.
 const IDLE_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// With many views a poll is always ending, so their news is gathered first.
+/// With many views a poll is always ending, so a rendering waits for several of them.
 const PAUSE_FOR_EACH_VIEW: Duration = Duration::from_millis(15);
 
 pub struct Publisher {
     server: Arc<Server>,
-    /// When the pages are next due, with news and without.
-    due_with_news: Instant,
-    due_idle: Instant,
-    /// Something was polled or reloaded since the last rendering.
-    pub has_news: bool,
+    /// When the pages are next due if the readings are out of date, and if they are not.
+    due_if_outdated: Instant,
+    due_if_idle: Instant,
+    /// Whether a poll or a reload has come since the last evaluation.
+    pub is_outdated: bool,
+    /// What time had done to each source when the readings were evaluated.
+    ageing: Vec<Ageing>,
 }
 
 impl Publisher {
     pub fn new(server: Arc<Server>) -> Self {
-        Self { server, due_with_news: Instant::now(), due_idle: Instant::now(), has_news: true }
+        let now = Instant::now();
+        Self { server, due_if_outdated: now, due_if_idle: now, is_outdated: true, ageing: Vec::new() }
     }
 
-    pub fn due(&self) -> Instant {
-        if self.has_news { self.due_with_news } else { self.due_idle }
-    }
-
-    pub fn publish(&mut self, scheduler: &mut Scheduler, process: Process) {
-        let (started, snapshot) = (Instant::now(), scheduler.snapshot());
-        let views = snapshot.sources.keys().filter(|id| id.kind.is_view()).count() as u32;
-        let gathering = (PAUSE_FOR_EACH_VIEW * views).min(snapshot.config.poll.interval / 4);
-
-        let unpolled = self.server.pages.load_full().filter(|_| !self.has_news);
-        let mut pages = render(&snapshot, process, unpolled.as_deref());
-        // New readings can change the intervals, which the pages also show.
-        if pages.as_ref().is_some_and(|pages| scheduler.attend(&pages.readings.attention)) {
-            pages = render(&scheduler.snapshot(), process, pages.as_ref());
+    /// Lets the scheduler take a step, or renders the pages if they are due. It is safe to cancel.
+    pub async fn step(&mut self, scheduler: &mut Scheduler, process: &Process) {
+        tokio::select! {
+            biased;
+            () = sleep_until(if self.is_outdated { self.due_if_outdated } else { self.due_if_idle }) => {
+                self.publish(scheduler, process);
+            }
+            has_polled = scheduler.step() => self.is_outdated |= has_polled,
         }
+    }
+
+    pub fn publish(&mut self, scheduler: &mut Scheduler, process: &Process) {
+        let started = Instant::now();
+        // This runs on the thread that polls, so that it reuses the memory that the polls free.
+        let pages =
+            catch_unwind(AssertUnwindSafe(|| self.render(scheduler, process))).ok().and_then(Result::ok);
         if pages.is_none() {
             tracing::error!("the pages could not be rendered");
         }
-        // Even none: a failing scrape alerts, where a frozen page would not.
+        // No page is better than an old one: a failing scrape alerts, and a frozen page would not.
         self.server.pages.store(pages.map(Arc::new));
 
         // Large pages are rendered less often: a tenth of the time at most, and far less when idle.
-        let (took, now) = (started.elapsed(), Instant::now());
-        self.due_with_news = now + gathering.max(10 * took).min(LONGEST_PAUSE);
-        self.due_idle = now + IDLE_PAUSE.max(1000 * took).min(LONGEST_PAUSE);
-        self.has_news = false;
+        let (took, now, snapshot) = (started.elapsed(), Instant::now(), scheduler.snapshot());
+        let views = snapshot.sources.keys().filter(|id| id.kind.view().is_some()).count() as u32;
+        let for_more_polls = (PAUSE_FOR_EACH_VIEW * views).min(snapshot.config.poll.interval / 4);
+        self.due_if_outdated = now + for_more_polls.max(10 * took).min(LONGEST_PAUSE);
+        self.due_if_idle = now + IDLE_PAUSE.max(1000 * took).min(LONGEST_PAUSE);
+        self.is_outdated = false;
     }
-}
 
-/// On the thread that polls, so that it reuses the memory that they free.
-fn render(snapshot: &Snapshot, process: Process, unpolled: Option<&Pages>) -> Option<Pages> {
-    catch_unwind(AssertUnwindSafe(|| Pages::render(snapshot, process, unpolled))).ok()?.ok()
+    fn render(&mut self, scheduler: &mut Scheduler, process: &Process) -> std::io::Result<Pages> {
+        let snapshot = scheduler.snapshot();
+        let ageing = snapshot.ageing();
+        let current = self.server.pages.load_full().filter(|_| !self.is_outdated && ageing == self.ageing);
+        let evaluated = match current {
+            Some(pages) => pages.evaluated.clone(),
+            None => {
+                let readings = snapshot.evaluate(pages::without_readings(&snapshot, process).1, true);
+                tracing::debug!(readings = readings.quotas.len(), "evaluated");
+                scheduler.attend(&readings.attention);
+                Evaluated::new(readings)
+            }
+        };
+        self.ageing = ageing;
+        Pages::render(evaluated, &scheduler.snapshot(), process)
+    }
 }

@@ -3,8 +3,7 @@
 use crate::human;
 use crate::quota::Readings;
 use crate::quota::catalogue::entry::{Class, Quota};
-use crate::quota::policy::Level;
-use crate::quota::reading::Reading;
+use crate::quota::reading::{Reading, Status};
 
 pub struct Summary<'a> {
     /// In use and with a limit: those past a threshold first, then by ratio.
@@ -17,7 +16,7 @@ impl<'a> Summary<'a> {
     pub fn new(readings: &'a Readings) -> Self {
         let mut closest: Vec<&Reading> =
             readings.quotas.iter().filter(|reading| reading.ratio() > Some(0.0)).collect();
-        let is_calm = |reading: &Reading| reading.level == Level::Normal;
+        let is_calm = |reading: &Reading| reading.status < Status::High;
         closest.sort_by(|a, b| {
             is_calm(a).cmp(&is_calm(b)).then_with(|| a.fullness().fullest_first(b.fullness()))
         });
@@ -35,7 +34,7 @@ impl<'a> Summary<'a> {
         let refusing = || self.refused.iter().filter(|reading| reading.error_total().recent > 0.0);
         let is_spent =
             |reading: &&&Reading| matches!(reading.quota.class, Class::Daily | Class::Size | Class::Queue);
-        let high = self.closest.first().filter(|reading| reading.level > Level::Normal);
+        let high = self.closest.first().filter(|reading| reading.status >= Status::High);
         let worst = refusing().find(is_spent).or(high).or(refusing().next()).or(self.closest.first());
         worst.map(|reading| reading.quota)
     }

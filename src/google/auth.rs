@@ -6,16 +6,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use backon::{ExponentialBuilder, Retryable};
-use gcp_bigquery_client::auth::Authenticator;
-use gcp_bigquery_client::client_builder::ClientBuilder;
-use gcp_bigquery_client::error::BQError;
 use google_cloud_auth::credentials::{
     AccessTokenCredentials, Builder, CacheableResource, CredentialsProvider,
 };
 use google_cloud_auth::errors::CredentialsError;
-use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderMap};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
@@ -30,7 +25,8 @@ const TOKEN_TIMEOUT: Duration = Duration::from_secs(10);
 /// Clients bound to one set of credentials and its quota project.
 pub(super) struct Session {
     pub http: reqwest::Client,
-    pub bigquery: gcp_bigquery_client::Client,
+    /// This client ignores the proxy settings.
+    pub direct: reqwest::Client,
     pub credentials: AccessTokenCredentials,
 }
 
@@ -41,7 +37,6 @@ enum State {
 }
 
 pub(super) struct Auth {
-    bigquery: Url,
     token_timeout: Duration,
     state: Mutex<State>,
 }
@@ -52,9 +47,9 @@ struct TokenError {
 }
 
 impl Auth {
-    pub fn new(bigquery: Url, request_timeout: Duration) -> Self {
+    pub fn new(request_timeout: Duration) -> Self {
         let token_timeout = request_timeout.min(TOKEN_TIMEOUT);
-        Self { bigquery, token_timeout, state: Mutex::new(State::Closed) }
+        Self { token_timeout, state: Mutex::new(State::Closed) }
     }
 
     /// A session that holds a valid token now.
@@ -108,28 +103,19 @@ impl Auth {
                 "the credentials file is not a key or login that Google's library reads"
             })
         })?;
-        // What remains beside the token is the quota project, which the BigQuery client cannot send.
+        // What remains beside the token is the quota project, which every request must carry.
         let mut headers = self.headers(&credentials).await?;
         headers.remove(AUTHORIZATION);
 
         // Google compresses a reply only if the user agent says "gzip".
-        let mut http = reqwest::Client::builder()
-            .user_agent(format!("{PROGRAM}/{VERSION} (gzip)"))
-            .default_headers(headers);
-        if self.bigquery.scheme() == "http" {
-            // Plain HTTP is for loopback; a proxy would see the token.
-            http = http.no_proxy();
-        }
-        let unusable = || TokenError::lasting("no HTTP client could be set up; check the CA certificates");
-        let http = http.build().map_err(|_| unusable())?;
-        let base_url = format!("{}/bigquery/v2", self.bigquery.as_str().trim_end_matches('/'));
-        let bigquery = ClientBuilder::new()
-            .with_client(http.clone())
-            .with_v2_base_url(base_url)
-            .build_from_authenticator(Arc::new(Tokens(credentials.clone())))
-            .await
-            .map_err(|_| unusable())?;
-        Ok(Arc::new(Session { http, bigquery, credentials }))
+        let client = || {
+            let agent = format!("{PROGRAM}/{VERSION} (gzip)");
+            reqwest::Client::builder().user_agent(agent).default_headers(headers.clone())
+        };
+        let unusable = |_| TokenError::lasting("no HTTP client could be set up; check the CA certificates");
+        let http = client().build().map_err(unusable)?;
+        let direct = client().no_proxy().tls_built_in_root_certs(false).build().map_err(unusable)?;
+        Ok(Arc::new(Session { http, direct, credentials }))
     }
 }
 
@@ -155,16 +141,5 @@ impl From<CredentialsError> for TokenError {
         let known = KNOWN.iter().find(|(phrase, _)| text.contains(phrase));
         let summary = known.map_or("no access token could be obtained", |(_, summary)| summary);
         Self { summary: summary.into(), transient: error.is_transient() }
-    }
-}
-
-#[derive(Clone)]
-struct Tokens(AccessTokenCredentials);
-
-#[async_trait]
-impl Authenticator for Tokens {
-    async fn access_token(&self) -> Result<String, BQError> {
-        let token = self.0.access_token().await.map_err(|_| BQError::NoToken)?;
-        Ok(token.token)
     }
 }

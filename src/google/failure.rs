@@ -3,7 +3,6 @@
 use std::error::Error;
 use std::fmt;
 
-use gcp_bigquery_client::error::BQError;
 use serde_json::Value;
 
 /// `Display` gives only our own words, and is safe for logs and pages.
@@ -30,6 +29,10 @@ impl Failure {
 
     pub fn bad_response(summary: impl Into<String>) -> Self {
         Self::own(Self::BAD_RESPONSE, summary)
+    }
+
+    pub fn deadline(allowed: std::time::Duration) -> Self {
+        Self::own(Self::DEADLINE, format!("no result within {}", humantime::format_duration(allowed)))
     }
 
     /// A refusal by Google. A job that failed has no HTTP status.
@@ -67,6 +70,13 @@ impl Failure {
 
     pub fn is_not_found(&self) -> bool {
         self.status == Some(404)
+    }
+
+    /// Whether a read of fewer rows could succeed where this one failed.
+    pub fn calls_for_a_smaller_read(&self) -> bool {
+        let is_timeout = self.reason == "stopped" && self.message.contains("timed out");
+        let reasons = [Self::TOO_LARGE, Self::DEADLINE, "timeout", "responseTooLarge", "resourcesExceeded"];
+        is_timeout || reasons.contains(&self.reason.as_str())
     }
 
     pub fn is_spent_quota(&self) -> bool {
@@ -120,20 +130,5 @@ impl From<reqwest::Error> for Failure {
         }
         let innermost = causes(&error).last().map(ToString::to_string);
         Self::own(Self::NETWORK, innermost.unwrap_or_default())
-    }
-}
-
-impl From<BQError> for Failure {
-    fn from(error: BQError) -> Self {
-        match error {
-            BQError::ResponseError { error: reply } => {
-                let error = reply.error;
-                let reason = error.errors.first().and_then(|entry| entry.get("reason"));
-                let reason = reason.unwrap_or(&error.status);
-                Self::refusal(u16::try_from(error.code).ok(), Some(reason), &error.message)
-            }
-            BQError::RequestError(error) => error.into(),
-            _ => Self::own(Self::NETWORK, "the BigQuery client could not make the request"),
-        }
     }
 }

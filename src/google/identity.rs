@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::transport::read_body;
 use super::{Failure, Google};
 
 impl Google {
     /// Fails without a token. `None` if the credentials do not name their owner.
-    pub async fn identity(&self) -> Result<Option<String>, Failure> {
+    pub(super) async fn identity(&self) -> Result<Option<String>, Failure> {
         self.auth.session().await?;
         let well_known =
             || Some(env::home_dir()?.join(".config/gcloud/application_default_credentials.json"));
@@ -20,12 +21,12 @@ impl Google {
         })
     }
 
-    async fn metadata_account(&self) -> reqwest::Result<String> {
+    async fn metadata_account(&self) -> Result<String, Failure> {
         let host = env::var("GCE_METADATA_HOST").unwrap_or("metadata.google.internal".into());
         let url = format!("http://{host}/computeMetadata/v1/instance/service-accounts/default/email");
         let http = reqwest::Client::builder().no_proxy().timeout(self.request_timeout).build()?;
         let reply = http.get(url).header("Metadata-Flavor", "Google").send().await?;
-        reply.error_for_status()?.text().await
+        Ok(String::from_utf8_lossy(&read_body(reply).await?).into_owned())
     }
 }
 

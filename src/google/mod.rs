@@ -1,32 +1,54 @@
 //! Google's APIs: credentials, the query loop and the REST calls. Nothing here knows a quota.
 
 mod auth;
-pub mod cloud_quotas;
 mod failure;
 mod identity;
-pub mod metadata;
-pub mod monitoring;
 pub mod query;
+pub mod rest;
 pub mod row;
 mod transport;
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use reqwest::Url;
-use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-pub use failure::Failure;
+pub use self::failure::Failure;
+use self::query::{Answer, Meter, Query};
+use self::rest::{Api, Request};
+use self::row::Row;
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Endpoints {
-    pub bigquery: Url,
-    pub cloud_quotas: Url,
-    pub monitoring: Url,
+/// The boundary between the sources and the outside. [`Google`] is the real one, and the demo and
+/// the tests put a simulation in its place.
+#[async_trait]
+pub trait Upstream: Send + Sync {
+    /// Runs a query and passes each row to `each`. The meter is kept up even if reading fails.
+    async fn query(
+        &self,
+        query: &Query,
+        meter: &Meter,
+        each: &mut (dyn for<'r> FnMut(Row<'r>) + Send),
+    ) -> Result<Answer, Failure>;
+
+    /// Makes one REST call, with retries, and returns the body of the reply.
+    async fn call(&self, request: &Request) -> Result<Vec<u8>, Failure>;
+
+    /// The account that the credentials belong to, if they name one. It fails without a token.
+    async fn principal(&self) -> Result<Option<String>, Failure>;
+
+    /// How many seconds the clock that dates the rows is ahead of ours.
+    fn clock_lead(&self) -> i64 {
+        0
+    }
 }
+
+/// The addresses that the configuration puts in place of Google's own.
+pub type Endpoints = BTreeMap<Api, Url>;
 
 #[derive(Clone)]
 pub struct Google {
@@ -34,10 +56,11 @@ pub struct Google {
     auth: Arc<auth::Auth>,
     job_timeout: Duration,
     request_timeout: Duration,
-    next_table_lookup: Arc<Mutex<Instant>>,
-    /// Seconds by which Google's clock is ahead of ours, erring low.
+    /// When each rate-limited method may next be called.
+    next_calls: Arc<Mutex<HashMap<&'static str, Instant>>>,
+    /// It errs low, because it is taken from when a job started.
     clock_lead: Arc<AtomicI64>,
-    /// Cancellations of abandoned jobs, which the process waits for before it exits.
+    /// The process waits for these cancellations of abandoned jobs before it exits.
     cancellations: TaskTracker,
 }
 
@@ -46,13 +69,37 @@ impl Google {
     pub fn new(endpoints: Endpoints, job_timeout: Duration, cancellations: TaskTracker) -> Self {
         let request_timeout = (job_timeout / 4).min(Duration::from_secs(30));
         Self {
-            auth: Arc::new(auth::Auth::new(endpoints.bigquery.clone(), request_timeout)),
+            auth: Arc::new(auth::Auth::new(request_timeout)),
             endpoints: Arc::new(endpoints),
             job_timeout,
             request_timeout,
-            next_table_lookup: Arc::new(Mutex::new(Instant::now())),
+            next_calls: Arc::default(),
             clock_lead: Arc::default(),
             cancellations,
         }
+    }
+}
+
+#[async_trait]
+impl Upstream for Google {
+    async fn query(
+        &self,
+        query: &Query,
+        meter: &Meter,
+        each: &mut (dyn for<'r> FnMut(Row<'r>) + Send),
+    ) -> Result<Answer, Failure> {
+        if query.is_dry_run { self.dry_run(query).await } else { self.run_query(query, meter, each).await }
+    }
+
+    async fn call(&self, request: &Request) -> Result<Vec<u8>, Failure> {
+        self.send(request, |body| async { Ok(body) }).await
+    }
+
+    async fn principal(&self) -> Result<Option<String>, Failure> {
+        self.identity().await
+    }
+
+    fn clock_lead(&self) -> i64 {
+        self.clock_lead.load(Ordering::Relaxed)
     }
 }

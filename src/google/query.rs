@@ -1,7 +1,9 @@
 //! Runs one query: submit, wait, page, and cancel if the caller gives up.
+//!
+//! Jobs are described with gcp-bigquery-client's types but sent over our own transport, because
+//! that client cannot limit the size of a reply, and Google refuses its `jobs.cancel` with 411.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -15,42 +17,75 @@ use gcp_bigquery_client::model::query_parameter::QueryParameter;
 use gcp_bigquery_client::model::query_parameter_type::QueryParameterType;
 use gcp_bigquery_client::model::query_parameter_value::QueryParameterValue;
 use jiff::Timestamp;
-use reqwest::Url;
+use serde_json::json;
 use tokio::sync::Mutex;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::auth::Session;
+use super::rest::{Request, parse_json};
 use super::row::{Page, Reader, Row};
-use super::transport::{backoff, read_body, url};
+use super::transport::backoff;
 use super::{Failure, Google};
-use crate::name::{Location, ProjectId};
+use crate::name::{Location, Name, ProjectId};
 use crate::{PROGRAM, human, time};
 
 pub const LEAST_BILLED_BYTES: u64 = 10 << 20;
-const MAX_ROWS: usize = 2_000_000;
-const PAGE_ROWS: &str = "10000";
+pub const MAX_ROWS: usize = 2_000_000;
+const PAGE_ROWS: usize = 10_000;
 const EMPTY_PAGES: usize = 10;
 const LONG_POLL: Duration = Duration::from_secs(10);
 const POLL_PAUSE: Duration = Duration::from_millis(100);
 const NEW_JOB_RETRIES: usize = 2;
 
+#[derive(Clone, Debug)]
 pub enum Parameter {
     Integer(i64),
     Timestamp(i64),
+    Strings(Vec<String>),
 }
 
-pub struct Query<'a> {
-    pub billing_project: &'a ProjectId,
-    pub location: &'a Location,
+pub struct Query {
+    /// The name of the source that asks, which becomes a label of the job.
+    pub source: &'static str,
+    /// The project whose view is read.
+    pub project: ProjectId,
+    pub location: Location,
+    pub billing_project: ProjectId,
     pub sql: String,
     pub parameters: Vec<(&'static str, Parameter)>,
-    pub source_label: &'static str,
+    /// The job's id is this, followed by a random part.
+    pub job_id_prefix: String,
+    pub is_dry_run: bool,
 }
 
-pub struct DryRun {
-    /// An upper bound: a dry run does not allow for clustering.
-    pub bytes: Option<u64>,
-    pub user: Option<String>,
+/// What a query says beside its rows.
+#[derive(Clone, Default)]
+pub struct Answer {
+    /// When the query started. That is by Google's clock, which also dates the rows.
+    pub started: i64,
+    /// The account that BigQuery took the caller for.
+    pub user: Option<Name>,
+    /// A dry run's upper bound on the bytes, which does not allow for clustering.
+    pub estimate: Option<u64>,
+}
+
+/// What a poll used up. It is shared, so that it outlives a poll that fails or is dropped.
+#[derive(Default)]
+pub struct Meter {
+    pub billed_bytes: AtomicU64,
+    /// Jobs that Google accepted and whose bill is not known, such as one cancelled at the deadline.
+    pub unpriced_jobs: AtomicU64,
+    pub skipped_rows: AtomicU64,
+}
+
+impl Meter {
+    pub fn open_job(&self) {
+        self.unpriced_jobs.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn close_job(&self, billed_bytes: u64) {
+        self.unpriced_jobs.fetch_sub(1, Ordering::Relaxed);
+        self.billed_bytes.fetch_add(billed_bytes, Ordering::Relaxed);
+    }
 }
 
 /// A request failed, or the job itself did. Only a failed job may be submitted again: any other
@@ -97,24 +132,24 @@ impl Drop for CancelOnDrop {
 }
 
 impl Google {
-    /// Passes every row to `each`, adds to `billed` even if reading then fails, and returns when
-    /// the query started. That is by Google's clock, which also dates the rows: ours may be wrong.
-    pub async fn query(
+    pub(super) async fn run_query(
         &self,
-        query: &Query<'_>,
-        billed: &AtomicU64,
-        mut each: impl FnMut(Row<'_>) + Send,
-    ) -> Result<i64, Failure> {
+        query: &Query,
+        meter: &Meter,
+        each: &mut (dyn FnMut(Row<'_>) + Send),
+    ) -> Result<Answer, Failure> {
         let submitted = Timestamp::now().as_second();
-        let reader = Mutex::new(Reader::new(&mut each));
-        let (job, mut page) = (|| self.run(query, billed, &reader))
+        let reader = Mutex::new(Reader::new(each));
+        let (job, mut page) = (|| self.run_job(query, meter, &reader))
             .retry(backoff().with_max_times(NEW_JOB_RETRIES))
             .when(|trouble| matches!(trouble, Trouble::Job(failure) if failure.is_transient()))
             .await?;
-        let statistics = job.statistics().await;
+        // Statistics that cannot be fetched are no reason to lose a result.
+        let Job { statistics, user_email, .. } = job.fetch().await.unwrap_or_default();
+        let statistics = statistics.unwrap_or_default();
         let started = self.start_time(&statistics, submitted);
         let estimate = page.bytes_processed.unwrap_or(0).max(LEAST_BILLED_BYTES);
-        billed.fetch_add(bytes_billed(&statistics).unwrap_or(estimate), Ordering::Relaxed);
+        meter.close_job(bytes_billed(&statistics).unwrap_or(estimate));
 
         let total = page.total_rows;
         if total > MAX_ROWS {
@@ -127,14 +162,14 @@ impl Google {
             let Some(token) = page.next.filter(|_| read <= total && pages <= read + EMPTY_PAGES) else {
                 break;
             };
-            let url = job.results_url(&[("pageToken", &token)]);
-            page = self.call(|session| read_page(session, &url, &reader)).await?;
+            page =
+                self.send(&job.results().with("pageToken", token), |body| read_page(body, &reader)).await?;
         }
         let read = reader.into_inner().rows_read;
         if read != total {
             return Err(Failure::bad_response(format!("{read} rows arrived of {total}")));
         }
-        Ok(started)
+        Ok(Answer { started, user: user_email.map(Name::from), estimate: None })
     }
 
     /// A job whose statistics could not be fetched is dated by how the clocks last differed.
@@ -150,42 +185,50 @@ impl Google {
         }
     }
 
-    pub async fn dry_run(&self, query: &Query<'_>) -> Result<DryRun, Failure> {
-        let job = self.new_job(query).insert(query, true).await?;
-        let bytes = job.statistics.and_then(|statistics| statistics.total_bytes_processed);
-        Ok(DryRun { bytes: number(bytes.as_ref()), user: job.user_email })
+    pub(super) async fn dry_run(&self, query: &Query) -> Result<Answer, Failure> {
+        let job = self.new_job(query).insert(query).await?;
+        let estimate =
+            number(job.statistics.and_then(|statistics| statistics.total_bytes_processed).as_ref());
+        Ok(Answer { started: Timestamp::now().as_second(), user: job.user_email.map(Name::from), estimate })
     }
 
-    fn new_job(&self, query: &Query<'_>) -> JobHandle {
+    fn new_job(&self, query: &Query) -> JobHandle {
         JobHandle {
             google: self.clone(),
             project: query.billing_project.clone(),
             location: query.location.clone(),
-            id: format!("{PROGRAM}_{}_{}", query.source_label, uuid::Uuid::new_v4().simple()),
+            id: format!("{}{}", query.job_id_prefix, uuid::Uuid::new_v4().simple()),
         }
     }
 
-    async fn run(
+    async fn run_job(
         &self,
-        query: &Query<'_>,
-        billed: &AtomicU64,
+        query: &Query,
+        meter: &Meter,
         reader: &Mutex<Reader<'_>>,
     ) -> Result<(JobHandle, Page), Trouble> {
         let job = self.new_job(query);
         let mut guard = CancelOnDrop { job: Some(job.clone()), _pending: self.cancellations.token() };
+        let may_be_running = |trouble: &Trouble| matches!(trouble, Trouble::Request(failure) if failure.is_transient() || failure.status().is_none());
         let outcome = async {
-            job.insert(query, false).await?;
+            job.insert(query).await?;
+            meter.open_job();
             let page = job.first_page(reader).await;
-            // A job whose result cannot be read is billed all the same.
-            if matches!(page, Err(Trouble::Request(_))) {
-                billed.fetch_add(bytes_billed(&job.statistics().await).unwrap_or(0), Ordering::Relaxed);
+            match &page {
+                Ok(_) => {}
+                Err(Trouble::Job(_)) => meter.close_job(0),
+                // A job whose result cannot be read is billed all the same.
+                Err(trouble) => {
+                    let billed = job.fetch().await.ok().and_then(|job| bytes_billed(&job.statistics?));
+                    billed
+                        .or((!may_be_running(trouble)).then_some(0))
+                        .inspect(|bytes| meter.close_job(*bytes));
+                }
             }
             page
         }
         .await;
-        let may_be_running = matches!(&outcome, Err(Trouble::Request(failure))
-            if failure.is_transient() || failure.status().is_none());
-        if !may_be_running {
+        if !outcome.as_ref().is_err_and(may_be_running) {
             guard.job = None;
         }
         Ok((job, outcome?))
@@ -193,16 +236,24 @@ impl Google {
 }
 
 impl JobHandle {
-    async fn insert(&self, query: &Query<'_>, dry_run: bool) -> Result<Job, Trouble> {
-        let labels = [("tool", PROGRAM), ("source", query.source_label)];
-        let job = &Job {
+    fn request(&self, path: &[&str]) -> Request {
+        Request::bigquery(&[&[&**self.project.name()], path].concat()).with("location", &self.location)
+    }
+
+    fn results(&self) -> Request {
+        self.request(&["queries", &self.id]).with("maxResults", PAGE_ROWS)
+    }
+
+    async fn insert(&self, query: &Query) -> Result<Job, Trouble> {
+        let labels = [("tool", PROGRAM), ("source", query.source)];
+        let job = Job {
             job_reference: Some(JobReference {
                 job_id: Some(self.id.clone()),
                 location: Some(self.location.to_string()),
                 project_id: Some(self.project.to_string()),
             }),
             configuration: Some(JobConfiguration {
-                dry_run: Some(dry_run),
+                dry_run: Some(query.is_dry_run),
                 job_timeout_ms: Some(self.google.job_timeout.as_millis().to_string()),
                 labels: Some(HashMap::from(labels.map(|(key, value)| (key.into(), value.into())))),
                 query: Some(JobConfigurationQuery {
@@ -216,10 +267,8 @@ impl JobHandle {
             }),
             ..Default::default()
         };
-        let inserted = self.google.call(|session| async move {
-            Ok(session.bigquery.job().insert(self.project.name(), job.clone()).await?)
-        });
-        match inserted.await {
+        let request = Request::bigquery(&[self.project.name(), "jobs"]).posting(json!(job));
+        match self.google.send(&request, |body| async move { parse_json::<Job>(&body) }).await {
             // An earlier attempt arrived although its reply did not.
             Err(failure) if failure.status() == Some(409) => Ok(Job::default()),
             Err(failure) => Err(failure.into()),
@@ -227,12 +276,11 @@ impl JobHandle {
         }
     }
 
-    /// Result pages bypass the BigQuery client, which would load a reply of any size.
     async fn first_page(&self, reader: &Mutex<Reader<'_>>) -> Result<Page, Trouble> {
-        let wait = LONG_POLL.min(self.google.request_timeout / 2).as_millis().to_string();
-        let url = self.results_url(&[("timeoutMs", &wait)]);
+        let wait = LONG_POLL.min(self.google.request_timeout / 2);
+        let request = self.results().with("timeoutMs", wait.as_millis());
         let ask = || async {
-            match self.google.attempt(|session| read_page(session, &url, reader)).await {
+            match async { read_page(self.google.send_once(&request).await?, reader).await }.await {
                 Ok(page) if page.job_complete.is_some() => Ok(page),
                 Ok(_) => Err(Failure::bad_response("the reply is not a query result").into()),
                 // A failed job and a failed request look alike here; the job's status tells them apart.
@@ -255,39 +303,22 @@ impl JobHandle {
         }
     }
 
-    fn results_url(&self, more: &[(&str, &str)]) -> Url {
-        let path = ["bigquery", "v2", "projects", self.project.name(), "queries", &self.id];
-        let always = [("location", &**self.location.name()), ("maxResults", PAGE_ROWS)];
-        url(&self.google.endpoints.bigquery, &path, &[&always, more].concat())
-    }
-
     async fn fetch(&self) -> Result<Job, Failure> {
-        let send = |session: Arc<Session>| async move {
-            let jobs = session.bigquery.job();
-            Ok(jobs.get_job(self.project.name(), &self.id, Some(self.location.name())).await?)
-        };
-        let retried = (|| self.google.attempt(send)).retry(backoff().with_max_times(1));
-        retried.when(Failure::is_transient).await
+        let request = self.request(&["jobs", &self.id]);
+        let once = || async { parse_json(&self.google.send_once(&request).await?) };
+        once.retry(backoff().with_max_times(1)).when(Failure::is_transient).await
     }
 
-    /// Empty if they cannot be fetched, which is no reason to lose a result.
-    async fn statistics(&self) -> JobStatistics {
-        self.fetch().await.ok().and_then(|job| job.statistics).unwrap_or_default()
-    }
-
-    /// Best effort: the job's own timeout is the backstop.
+    /// This is best effort: the job's own timeout is the backstop.
     async fn cancel(&self) {
-        let cancelled = self.google.attempt(|session| async move {
-            let jobs = session.bigquery.job();
-            Ok(jobs.cancel_job(self.project.name(), &self.id, Some(self.location.name())).await?)
-        });
-        let accepted = cancelled.await.is_ok();
+        // Google's front end refuses a POST that has no Content-Length, so an empty object is sent.
+        let request = self.request(&["jobs", &self.id, "cancel"]).posting(json!({}));
+        let accepted = self.google.send_once(&request).await.is_ok();
         tracing::debug!(job = self.id, accepted, "asked to cancel an abandoned job");
     }
 }
 
-async fn read_page(session: Arc<Session>, url: &Url, reader: &Mutex<Reader<'_>>) -> Result<Page, Failure> {
-    let body = read_body(session, url).await?;
+async fn read_page(body: Vec<u8>, reader: &Mutex<Reader<'_>>) -> Result<Page, Failure> {
     reader.lock().await.read(&body)
 }
 
@@ -306,15 +337,21 @@ fn number<T: std::str::FromStr>(text: Option<&String>) -> Option<T> {
 }
 
 fn named((name, parameter): &(&'static str, Parameter)) -> QueryParameter {
-    let (kind, value) = match *parameter {
-        Parameter::Integer(value) => ("INT64", value.to_string()),
-        Parameter::Timestamp(at) => {
-            ("TIMESTAMP", time::timestamp(at).strftime("%Y-%m-%d %H:%M:%S+00:00").to_string())
-        }
+    let of_type = |name: &str| QueryParameterType { r#type: name.into(), ..Default::default() };
+    let scalar = |text: String| QueryParameterValue { value: Some(text), ..Default::default() };
+    let (kind, value) = match parameter {
+        Parameter::Integer(value) => (of_type("INT64"), scalar(value.to_string())),
+        Parameter::Timestamp(at) => (
+            of_type("TIMESTAMP"),
+            scalar(time::timestamp(*at).strftime("%Y-%m-%d %H:%M:%S+00:00").to_string()),
+        ),
+        Parameter::Strings(items) => (
+            QueryParameterType { array_type: Some(of_type("STRING").into()), ..of_type("ARRAY") },
+            QueryParameterValue {
+                array_values: Some(items.iter().cloned().map(scalar).collect()),
+                ..Default::default()
+            },
+        ),
     };
-    QueryParameter {
-        name: Some((*name).into()),
-        parameter_type: Some(QueryParameterType { r#type: kind.into(), ..Default::default() }),
-        parameter_value: Some(QueryParameterValue { value: Some(value), ..Default::default() }),
-    }
+    QueryParameter { name: Some((*name).into()), parameter_type: Some(kind), parameter_value: Some(value) }
 }

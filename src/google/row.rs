@@ -6,10 +6,10 @@ use std::str::FromStr;
 use foldhash::HashMap;
 use gcp_bigquery_client::model::table_schema::TableSchema;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::Failure;
-use super::transport::parse_json;
+use super::rest::parse_json;
 use crate::name::Name;
 
 /// The column whose cell is missing or is not of the expected type.
@@ -17,11 +17,11 @@ use crate::name::Name;
 pub struct BadCell(pub &'static str);
 
 /// The position of each column.
-type Columns = HashMap<String, usize>;
+pub type Columns = HashMap<String, usize>;
 
 pub struct Row<'a> {
-    columns: &'a Columns,
-    cells: &'a [Cell<'a>],
+    pub columns: &'a Columns,
+    pub cells: &'a [Cell<'a>],
 }
 
 #[derive(Deserialize)]
@@ -31,16 +31,54 @@ struct Cells<'a> {
 }
 
 #[derive(Deserialize)]
-struct Cell<'a> {
+pub struct Cell<'a> {
     #[serde(borrow)]
     v: Option<Value<'a>>,
 }
 
-#[derive(Deserialize)]
-#[serde(untagged)]
+impl<'a> From<Option<Cow<'a, str>>> for Cell<'a> {
+    fn from(text: Option<Cow<'a, str>>) -> Self {
+        Self { v: text.map(Value::Text) }
+    }
+}
+
+/// BigQuery sends every scalar as text.
 enum Value<'a> {
-    Text(#[serde(borrow)] Cow<'a, str>),
-    Other(IgnoredAny),
+    Text(Cow<'a, str>),
+    Other,
+}
+
+/// This is written by hand because an untagged enum would buffer each of a result's million cells.
+impl<'de: 'a, 'a> Deserialize<'de> for Value<'a> {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ValueVisitor)
+    }
+}
+
+struct ValueVisitor;
+
+impl<'de> Visitor<'de> for ValueVisitor {
+    type Value = Value<'de>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("text, an array or a record")
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
+        Ok(Value::Text(text.into()))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(Value::Text(text.to_owned().into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+        IgnoredAny.visit_seq(items).map(|_| Value::Other)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Self::Value, A::Error> {
+        IgnoredAny.visit_map(fields).map(|_| Value::Other)
+    }
 }
 
 /// What a page of results says beside its rows.
@@ -104,12 +142,12 @@ impl<'a> Row<'a> {
         match &cell.ok_or(BadCell(column))?.v {
             None => Ok(None),
             Some(Value::Text(text)) => Ok(Some(text)),
-            Some(Value::Other(_)) => Err(BadCell(column)),
+            Some(Value::Other) => Err(BadCell(column)),
         }
     }
 
     pub fn name(&self, column: &'static str) -> Result<Option<Name>, BadCell> {
-        Ok(self.text(column)?.filter(|text| !text.is_empty()).map(Name::from))
+        Ok(self.text(column)?.filter(|text| !text.is_empty()).map(Name::new))
     }
 
     pub fn flag(&self, column: &'static str) -> Result<bool, BadCell> {

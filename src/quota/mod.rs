@@ -1,67 +1,83 @@
-//! From activity to readings. Everything here is a pure function of rows, limits and time, so a
-//! restart loses nothing and replicas agree.
+//! From ledgers to readings, in three steps: [`measure`] finds each subject's usage, [`judge`] holds
+//! it against its limit, and [`select`] decides what is shown.
+//!
+//! Everything here is a pure function of rows, policy and time, so a restart, a replica and a replay
+//! all agree.
 
 pub mod activity;
+pub mod attention;
 pub mod catalogue;
 pub mod errors;
-pub mod failures;
-mod forecast;
-mod job;
-pub mod lull;
-mod measure;
+pub mod judge;
+pub mod measure;
 pub mod policy;
 pub mod reading;
-mod select;
-mod sheet;
+pub mod select;
 pub mod subject;
-mod traffic;
 
-use foldhash::HashSet;
+use std::collections::BTreeMap;
 
-use self::activity::{Activity, Observed};
-use self::failures::JobCounts;
+use self::activity::{Activity, Input};
+use self::attention::Attention;
+use self::judge::Judge;
+use self::measure::job_counts::JobCounts;
+use self::measure::traffic::Flow;
 use self::policy::Policy;
-use self::reading::Reading;
-use self::sheet::Sheet;
-use crate::source::SourceId;
+use self::reading::{BackendErrors, Reading};
+use self::select::Selection;
+use self::subject::Subject;
 
+#[derive(Default)]
 pub struct Readings {
-    /// Sorted by quota and subject.
+    /// They are sorted by quota and subject.
     pub quotas: Vec<Reading>,
-    pub omitted: select::Omitted,
-    pub failed_jobs: JobCounts,
-    pub finished_jobs: JobCounts,
-    pub traffic: traffic::Traffic,
+    /// How many subjects were left out, by quota id and area. What `series.max` left out has no area.
+    pub omitted: BTreeMap<(&'static str, Option<Subject>), usize>,
+    pub jobs: Vec<JobCounts>,
+    pub traffic: Vec<Flow>,
+    pub backend_errors: Vec<BackendErrors>,
     pub attention: Attention,
 }
 
-/// The sources that the readings call for polling more often than usual, and less.
-#[derive(Clone, Default, PartialEq)]
-pub struct Attention {
-    pub urgent: HashSet<SourceId>,
-    pub in_lull: HashSet<SourceId>,
+/// What differs between the callers of [`evaluate`].
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// The present, against which the age of a table's look-up is taken.
+    pub now: i64,
+    /// The seconds after which a table is to be looked up again.
+    pub max_table_age: i64,
+    /// How many series of the metrics page are not readings.
+    pub other_series: usize,
+    /// Whether each reading gets its chart and its writers.
+    pub has_details: bool,
 }
 
-pub fn evaluate(sources: &[Observed<'_>], policy: &Policy) -> Readings {
-    let activity = Activity::new(sources, policy.peak);
-    let mut sheet = Sheet::new(policy, &activity);
-    let (failed_jobs, mut refusals) = failures::failed_jobs(&activity);
-    refusals.extend(failures::refused_requests(&activity));
-    sheet.add_errors(refusals);
-    sheet.add_errors(failures::refused_polls(sources));
-    catalogue::all().for_each(|quota| sheet.add_usage(quota));
-
-    let Sheet { readings, mut omitted, urgent, .. } = sheet;
-    let (quotas, room) = select::within(policy.max_series, readings.into_values().collect(), &mut omitted);
-    Readings {
-        quotas,
-        omitted,
-        failed_jobs,
-        finished_jobs: failures::finished_jobs(&activity),
-        traffic: traffic::traffic(&activity, policy.top, room),
-        attention: Attention {
-            urgent: urgent.into_iter().cloned().collect(),
-            in_lull: lull::timelines(sources, &activity, policy),
-        },
+pub fn evaluate(inputs: &[Input<'_>], policy: &Policy, options: Options) -> Readings {
+    let activity = Activity::new(inputs);
+    let (jobs, mut refusals) = measure::refusals::count(&activity, inputs);
+    let mut readings = Readings::default();
+    for quota in catalogue::all() {
+        let mut refusals = refusals.remove(quota.id).unwrap_or_default();
+        if quota.is_measured() || !refusals.is_empty() {
+            let judge = Judge::new(quota, policy, &activity);
+            let mut selection = Selection::new(quota, policy, &activity, options.has_details, &mut readings);
+            measure::usage(quota, &activity, &mut |measurement| {
+                let refused = if refusals.is_empty() { None } else { refusals.remove(&measurement.subject) };
+                selection.offer(judge.verdict(measurement, refused));
+            });
+            for (subject, refused) in refusals {
+                selection.offer(judge.verdict(measure::Measurement::unknown(subject), Some(refused)));
+            }
+            selection.finish();
+        }
     }
+    let traffic = measure::traffic::flows(&activity);
+    readings.backend_errors = judge::failures::backend_errors(&jobs, &traffic);
+    select::areas(&mut readings, jobs, traffic, policy);
+    select::cap::within(policy.max_series, options.other_series, &mut readings);
+    readings.attention.ask_for_tables(&activity, policy, options.now, options.max_table_age);
+    readings
 }
+
+#[cfg(test)]
+mod tests;

@@ -14,17 +14,32 @@ pub enum Per {
     Location,
     User,
     Method,
+    /// A reservation, in its administration project and location.
+    Reservation,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Subject {
-    /// For a table, the table's own.
+    /// A table's subject has the table's own project, and not that of the jobs.
     pub project: Name,
     pub location: Option<Location>,
     pub dataset: Option<Name>,
     pub table: Option<Name>,
     pub user: Option<Name>,
     pub method: Option<Name>,
+    pub reservation: Option<Name>,
+}
+
+/// A subject that borrows its names. Most subjects are measured and then dropped, so they never need more.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SubjectRef<'a> {
+    pub project: &'a Name,
+    pub location: Option<&'a Location>,
+    pub dataset: Option<&'a Name>,
+    pub table: Option<&'a Name>,
+    pub user: Option<&'a Name>,
+    pub method: Option<&'a Name>,
+    pub reservation: Option<&'a Name>,
 }
 
 impl Per {
@@ -36,15 +51,16 @@ impl Per {
             Self::Location => "project_and_location",
             Self::User => "user",
             Self::Method => "user_and_method",
+            Self::Reservation => "reservation",
         }
     }
 
     pub fn has_location(self) -> bool {
-        matches!(self, Self::Table | Self::Dataset | Self::Location)
+        matches!(self, Self::Table | Self::Dataset | Self::Location | Self::Reservation)
     }
 
     /// Keeps what this scope needs. Without a table, a table's quota falls to the project.
-    pub fn narrow<'a>(
+    pub fn subject<'a>(
         self,
         project: &'a Name,
         location: &'a Location,
@@ -53,53 +69,64 @@ impl Per {
     ) -> SubjectRef<'a> {
         let table = table.filter(|_| matches!(self, Self::Table | Self::Dataset));
         SubjectRef {
-            project: table.map_or(project, |table| &table.project),
-            location: self.has_location().then_some(location),
             dataset: table.map(|table| &table.dataset),
             table: table.filter(|_| self == Self::Table).map(|table| &table.table),
             user: user.filter(|_| matches!(self, Self::User | Self::Method)),
+            ..SubjectRef::area(
+                table.map_or(project, |table| &table.project),
+                self.has_location().then_some(location),
+            )
         }
     }
+}
 
-    pub fn subject(
-        self,
-        project: &Name,
-        location: &Location,
-        table: Option<&TableId>,
-        user: Option<&Name>,
-    ) -> Subject {
-        self.narrow(project, location, table, user).into()
+impl<'a> SubjectRef<'a> {
+    /// A project, in one location or in all.
+    pub fn area(project: &'a Name, location: Option<&'a Location>) -> Self {
+        Self { project, location, dataset: None, table: None, user: None, method: None, reservation: None }
     }
-}
 
-/// A subject that borrows its names, to group by.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct SubjectRef<'a> {
-    project: &'a Name,
-    location: Option<&'a Location>,
-    dataset: Option<&'a Name>,
-    table: Option<&'a Name>,
-    user: Option<&'a Name>,
-}
+    pub fn is_area(self) -> bool {
+        self == Self::area(self.project, self.location)
+    }
 
-impl From<SubjectRef<'_>> for Subject {
-    fn from(subject: SubjectRef<'_>) -> Self {
-        Self {
-            project: subject.project.clone(),
-            location: subject.location.cloned(),
-            dataset: subject.dataset.cloned(),
-            table: subject.table.cloned(),
-            user: subject.user.cloned(),
-            method: None,
+    pub fn to_owned(self) -> Subject {
+        Subject {
+            project: self.project.clone(),
+            location: self.location.cloned(),
+            dataset: self.dataset.cloned(),
+            table: self.table.cloned(),
+            user: self.user.cloned(),
+            method: self.method.cloned(),
+            reservation: self.reservation.cloned(),
         }
     }
 }
 
 impl Subject {
+    pub fn as_ref(&self) -> SubjectRef<'_> {
+        SubjectRef {
+            project: &self.project,
+            location: self.location.as_ref(),
+            dataset: self.dataset.as_ref(),
+            table: self.table.as_ref(),
+            user: self.user.as_ref(),
+            method: self.method.as_ref(),
+            reservation: self.reservation.as_ref(),
+        }
+    }
+
     /// Its project and location alone.
-    pub fn place(&self) -> Self {
-        let (project, location) = (self.project.clone(), self.location.clone());
-        Self { project, location, dataset: None, table: None, user: None, method: None }
+    pub fn area(&self) -> Self {
+        SubjectRef::area(&self.project, self.location.as_ref()).to_owned()
+    }
+
+    pub fn table_id(&self) -> Option<TableId> {
+        Some(TableId {
+            project: self.project.clone(),
+            dataset: self.dataset.clone()?,
+            table: self.table.clone()?,
+        })
     }
 
     /// The parts that it has, under their label names.
@@ -111,6 +138,7 @@ impl Subject {
             ("table", self.table.as_ref()),
             ("user", self.user.as_ref()),
             ("method", self.method.as_ref()),
+            ("reservation", self.reservation.as_ref()),
         ]
         .into_iter()
         .filter_map(|(name, value)| Some((name, &**value?)))
@@ -119,7 +147,7 @@ impl Subject {
 
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for part in self.user.iter().chain(&self.method) {
+        for part in self.user.iter().chain(&self.method).chain(&self.reservation) {
             write!(f, "{part} in ")?;
         }
         write!(f, "{}", self.project)?;

@@ -1,91 +1,142 @@
-//! Keeps the day's polling within its byte budget by polling less often.
+//! Keeps a day's queries within their byte budget.
+//!
+//! Warm polls are planned: they slow down all day rather than stop at noon. Cold reads are too
+//! uneven to plan, so they drain from a bucket, and whatever they have cost is taken off the plan.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::config::{Config, Polling};
-use crate::human::GIB;
+use super::pace::calm_cadence;
+use crate::config::Config;
+use crate::human::{self, GIB};
 use crate::name::Scope;
-use crate::quota::lull;
-use crate::source::{SourceId, SourceKind};
+use crate::source::SourceId;
+use crate::source::job_list::JOB_LIST;
+use crate::source::own_jobs::OwnJob;
+use crate::time;
 
 const DAY: Duration = Duration::from_hours(24);
-const COLD_INTERVAL: Duration = Duration::from_hours(6);
 /// Other views are slowed to this before `jobs` is slowed at all.
 const SLOWED_INTERVAL: Duration = Duration::from_mins(30);
+/// This share of the budget is planned. The rest is for polls that bill more than their last.
+const PLANNED_SHARE: f64 = 0.97;
+/// Cold reads may take this share of the budget over a day, and this much of it at once.
+const COLD_SHARE: f64 = 0.4;
+const COLD_BURST: f64 = 0.05;
+/// Warm polls keep this share whatever the cold reads have cost, so that the exporter is never blind.
+const LEAST_WARM_SHARE: f64 = 0.25;
+const RECHECKS_A_DAY: f64 = 4.0;
 
+/// How often a view is to be read if the budget allows, and what that costs.
 pub struct Demand {
-    pub is_jobs: bool,
+    pub is_slowed_last: bool,
     pub interval: Duration,
     pub warm_bytes: f64,
     pub cold_bytes: f64,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Plan {
-    /// One for each demand.
-    pub intervals: Vec<Duration>,
-    pub cold_interval: Duration,
-    pub daily_bytes: f64,
+/// All figures are bytes a day. Times are seconds since the start, and negative for earlier runs.
+#[derive(Default)]
+pub struct Budget {
+    pub allowed: f64,
+    /// What a day costs if nothing happens in it, and every poll bills Google's minimum.
+    pub floor: f64,
+    pub planned: f64,
+    /// The time and the bytes of each cold read of the last day, in order.
+    cold_reads: Vec<(i64, f64)>,
+    /// The job ids, times and bytes of earlier runs' cold reads that no source has been charged with yet.
+    earlier_runs: Vec<(String, i64, u64)>,
 }
 
 fn daily(interval: Duration) -> f64 {
     DAY.div_duration_f64(interval)
 }
 
-pub fn daily_budget<'a>(poll: &Polling, sources: impl Iterator<Item = &'a SourceId>) -> f64 {
-    poll.daily_budget.unwrap_or_else(|| {
-        let views = sources.filter(|id| id.kind.is_view());
-        let places: BTreeSet<(Scope, String)> = views.map(|id| (id.scope, id.place())).collect();
-        places
-            .iter()
-            .fold(0.0, |sum, (scope, _)| sum + GIB * if *scope == Scope::Project { 50.0 } else { 500.0 })
-    })
-}
-
-/// What a day costs if nothing happens in it, and every poll bills Google's minimum.
-pub fn daily_floor<'a>(config: &Config, sources: impl Iterator<Item = &'a SourceId>) -> f64 {
-    sources.fold(0.0, |sum, id| {
-        let can_rest = id.kind == SourceKind::JobsTimeline
-            && config.reads(SourceKind::Jobs, id.scope)
-            && lull::is_possible(&config.policy);
-        let interval = if can_rest { config.poll.resting_interval() } else { config.poll.calm_interval };
-        sum + id.kind.least_billed_bytes() as f64 * daily(interval)
-    })
-}
-
-impl Demand {
-    pub fn new(kind: SourceKind, interval: Duration, warm_bytes: u64, cold_bytes: u64) -> Self {
-        let warm_bytes = warm_bytes.max(kind.least_billed_bytes());
-        Self {
-            is_jobs: kind == SourceKind::Jobs,
-            interval,
-            warm_bytes: warm_bytes as f64,
-            cold_bytes: cold_bytes.max(warm_bytes) as f64,
+impl Budget {
+    pub(super) fn set<'a>(&mut self, config: &Config, sources: impl Iterator<Item = &'a SourceId>) {
+        let (mut floor, mut areas) = (0.0, BTreeSet::new());
+        for (id, view) in sources.filter_map(|id| Some((id, id.kind.view()?))) {
+            let has_probe = id.scope == Scope::Project && config.reads(&JOB_LIST, id.scope);
+            floor += id.kind.least_billed_bytes as f64
+                * daily(calm_cadence(view, &config.poll, has_probe, !view.is_signalled));
+            areas.insert((id.scope, id.target()));
         }
+        let each = |(scope, _): &(Scope, String)| GIB * if *scope == Scope::Project { 50.0 } else { 500.0 };
+        let allowed =
+            config.poll.daily_budget.unwrap_or_else(|| areas.iter().fold(0.0, |sum, area| sum + each(area)));
+        if floor > 0.0 && (floor, allowed) != (self.floor, self.allowed) {
+            let [floor, allowed] = [floor, allowed].map(human::daily_cost);
+            tracing::info!("the cost floor of polling is {floor}; the budget is {allowed}");
+        }
+        (self.floor, self.allowed) = (floor, allowed);
+    }
+
+    pub(super) fn charge_cold_read(&mut self, at: i64, bytes: u64) {
+        self.cold_reads.insert(self.cold_reads.partition_point(|(time, _)| *time <= at), (at, bytes as f64));
+    }
+
+    pub(super) fn remember_earlier_runs(&mut self, jobs: &[OwnJob], now: i64) {
+        let cold = jobs.iter().filter(|job| job.id.contains("_cold_"));
+        self.earlier_runs.extend(cold.map(|job| (job.id.clone(), now - job.age, job.billed_bytes)));
+    }
+
+    /// Charges the cold reads that earlier runs made of one source. False if there were none. Those of
+    /// other sources belong to another exporter, and to its budget.
+    pub(super) fn charge_earlier_runs(&mut self, source: &SourceId) -> bool {
+        if self.earlier_runs.is_empty() {
+            return false;
+        }
+        let prefix = source.cold_job_prefix();
+        let reads: Vec<_> = self.earlier_runs.extract_if(.., |(id, ..)| id.starts_with(&prefix)).collect();
+        reads.iter().for_each(|(_, at, bytes)| {
+            self.charge_cold_read(*at, source.kind.least_billed_bytes.max(*bytes))
+        });
+        !reads.is_empty()
+    }
+
+    pub(super) fn has_room_for_cold_reads(&self, now: i64) -> bool {
+        let drain = self.allowed * COLD_SHARE / time::DAY as f64;
+        let reads = self.cold_reads.iter().copied().chain([(now, 0.0)]);
+        let (_, level) = reads.fold((now, 0.0), |(last, level): (i64, f64), (at, bytes)| {
+            (at, (level - drain * (at - last).max(0) as f64).max(0.0) + bytes)
+        });
+        level <= self.allowed * COLD_BURST
+    }
+
+    /// Returns one interval for each demand.
+    pub(super) fn plan(&mut self, demands: &[Demand], regular_interval: Duration, now: i64) -> Vec<Duration> {
+        self.cold_reads.retain(|(at, _)| now - at < time::DAY);
+        // A recheck takes the turn of a warm poll, so only what it costs beyond one is counted.
+        let extra: f64 = demands.iter().map(|demand| (demand.cold_bytes - demand.warm_bytes).max(0.0)).sum();
+        let expected = (extra * RECHECKS_A_DAY).min(self.allowed * COLD_SHARE);
+        let spent: f64 = self.cold_reads.iter().map(|(_, bytes)| bytes).sum();
+        // A day holds one more poll than it has intervals.
+        let round: f64 = demands.iter().map(|demand| demand.warm_bytes).sum();
+        let cold = spent.max(expected).min(self.allowed * (PLANNED_SHARE - LEAST_WARM_SHARE));
+        let (intervals, warm) =
+            slow_down(demands, self.allowed * PLANNED_SHARE - cold - round, regular_interval);
+        self.planned = warm + expected;
+        intervals
     }
 }
 
-/// Every source is still polled once a day, even if the budget is too small for that.
-pub fn plan(demands: &[Demand], budget: f64, calm_interval: Duration) -> Plan {
-    // A cold poll takes the place of a warm one. What it costs beyond that gets half the budget at most.
-    let cold_extra: f64 = demands.iter().map(|demand| demand.cold_bytes - demand.warm_bytes).sum();
-    let cold_polls = daily(COLD_INTERVAL).min(budget / 2.0 / cold_extra.max(1.0)).max(1e-3);
+/// Returns the intervals and what they cost. Every view is still read once a day, even if the budget
+/// is too small for that.
+fn slow_down(demands: &[Demand], budget: f64, regular_interval: Duration) -> (Vec<Duration>, f64) {
     let mut polls: Vec<f64> = demands.iter().map(|demand| daily(demand.interval)).collect();
     let cost = |polls: &[f64]| {
-        let warm = demands.iter().zip(polls).map(|(demand, polls)| demand.warm_bytes * polls);
-        warm.fold(cold_extra * cold_polls, |sum, bytes| sum + bytes)
+        demands.iter().zip(polls).fold(0.0, |sum, (demand, polls)| sum + demand.warm_bytes * polls)
     };
     let steps = [
-        (false, calm_interval),
+        (false, regular_interval),
         (false, SLOWED_INTERVAL),
         (true, SLOWED_INTERVAL),
         (false, DAY),
         (true, DAY),
     ];
-    for (with_jobs, slowest) in steps {
+    for (slows_all, slowest) in steps {
         let slow = |(demand, polls): (&Demand, &f64)| {
-            if with_jobs || !demand.is_jobs { polls.min(daily(slowest)) } else { *polls }
+            if slows_all || !demand.is_slowed_last { polls.min(daily(slowest)) } else { *polls }
         };
         let slowed: Vec<f64> = demands.iter().zip(&polls).map(slow).collect();
         let (excess, saving) = (cost(&polls) - budget, cost(&polls) - cost(&slowed));
@@ -94,29 +145,32 @@ pub fn plan(demands: &[Demand], budget: f64, calm_interval: Duration) -> Plan {
             polls.iter_mut().zip(slowed).for_each(|(polls, slowed)| *polls -= (*polls - slowed) * share);
         }
     }
-    let whole_milliseconds =
-        |polls: &f64| Duration::from_millis((DAY.as_millis() as f64 / polls).round() as u64);
-    Plan {
-        intervals: polls.iter().map(whole_milliseconds).collect(),
-        cold_interval: whole_milliseconds(&cold_polls),
-        daily_bytes: cost(&polls),
-    }
+    let interval = |(demand, polls): (&Demand, &f64)| match *polls < daily(demand.interval) {
+        true => DAY.div_f64(*polls),
+        false => demand.interval,
+    };
+    (demands.iter().zip(&polls).map(interval).collect(), cost(&polls))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::human::MIB;
 
-    const CALM: Duration = Duration::from_mins(5);
+    const REGULAR: Duration = Duration::from_mins(5);
 
-    fn minutes(hot: [bool; 4], budget: f64) -> Vec<u64> {
-        let interval = |hot| if hot { Duration::from_mins(1) } else { CALM };
-        let demands: Vec<_> = SourceKind::VIEWS
-            .into_iter()
-            .zip(hot)
-            .map(|(kind, hot)| Demand::new(kind, interval(hot), 0, 0))
-            .collect();
-        plan(&demands, budget * GIB, CALM).intervals.iter().map(|interval| interval.as_secs() / 60).collect()
+    fn demand(index: usize, interval: Duration, warm_bytes: f64) -> Demand {
+        Demand { is_slowed_last: index.is_multiple_of(4), interval, warm_bytes, cold_bytes: 0.0 }
+    }
+
+    fn minutes(is_urgent: [bool; 4], budget: f64) -> Vec<u64> {
+        let interval = |index: usize| if is_urgent[index] { Duration::from_mins(1) } else { REGULAR };
+        let demands = [20.0, 20.0, 10.0, 10.0]
+            .iter()
+            .enumerate()
+            .map(|(index, mib)| demand(index, interval(index), mib * MIB));
+        let (intervals, _) = slow_down(&demands.collect::<Vec<_>>(), budget * GIB, REGULAR);
+        intervals.iter().map(|interval| (interval.as_secs() + 1) / 60).collect()
     }
 
     #[test]
@@ -134,23 +188,23 @@ mod tests {
         for _ in 0..500 {
             let demands: Vec<_> = (0..random.usize(1..9))
                 .map(|index| {
-                    let interval = Duration::from_secs(random.u64(1..=300));
-                    Demand::new(
-                        SourceKind::VIEWS[index % 4],
-                        interval,
-                        random.u64(..1 << 30),
-                        random.u64(..1 << 34),
+                    demand(
+                        index,
+                        Duration::from_secs(random.u64(1..=300)),
+                        random.u64(1 << 20..1 << 30) as f64,
                     )
                 })
                 .collect();
             let once: f64 = demands.iter().map(|demand| demand.warm_bytes).sum();
-            let budget = once * 2.0 * 1e5_f64.powf(random.f64());
-            let plan = plan(&demands, budget, CALM);
-            assert!(plan.daily_bytes <= budget * 1.000_001);
-            let pairs = || demands.iter().zip(&plan.intervals);
-            assert!(pairs().all(|(demand, interval)| *interval >= demand.interval));
-            let slowed = pairs().any(|(demand, interval)| *interval > demand.interval);
-            assert!(!slowed || plan.daily_bytes >= budget * 0.999);
+            let budget = once * 1e5_f64.powf(random.f64());
+            let (intervals, cost) = slow_down(&demands, budget, REGULAR);
+            assert!(cost <= budget * 1.000_001);
+            let pairs = || demands.iter().zip(&intervals);
+            assert!(
+                pairs().all(|(demand, interval)| *interval + Duration::from_micros(1) >= demand.interval)
+            );
+            let is_slowed = pairs().any(|(demand, interval)| *interval > demand.interval);
+            assert!(!is_slowed || cost >= budget * 0.999);
         }
     }
 }

@@ -3,53 +3,105 @@
 
 pub mod budget;
 mod pace;
+mod probe;
+mod reads;
+pub mod replay;
 mod snapshot;
 mod state;
-pub mod wanted;
+mod wanted;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use itertools::{Itertools, izip};
 use tokio::task::{JoinError, JoinSet};
 
-pub use self::snapshot::{Ageing, Snapshot};
-pub use self::state::SourceState;
-
-use self::pace::{PLACE_HELD, POLLS_AT_ONCE, Pace};
+use self::budget::Budget;
+use self::reads::Read;
+pub use self::snapshot::{Ageing, Problem, Snapshot};
 use self::state::Run;
+pub use self::state::SourceState;
 use crate::config::Config;
-use crate::google::Failure;
-use crate::name::{Location, Name, ProjectId, Scope};
-use crate::quota::Attention;
-use crate::quota::errors::classify;
-use crate::source::fix::{ANY_MEMBER, Fix};
-use crate::source::ledger::Range;
-use crate::source::{Data, Outcome, Poll, SourceId, SourceKind, Upstream};
-use crate::time::{Clock, Moment};
+use crate::google::{Failure, Upstream};
+use crate::quota::attention::Attention;
+use crate::quota::errors::phrases;
+use crate::quota::{Readings, catalogue};
+use crate::source::advice::SetupAdvice;
+use crate::source::job_list::JOB_LIST;
+use crate::source::own_jobs::{OWN_JOBS, OwnJobs};
+use crate::source::range::{PRESENT, Range};
+use crate::source::tables::TABLES;
+use crate::source::workloads::WORKLOADS;
+use crate::source::{Outcome, Poll, Settings, SourceId};
+use crate::time::{self, Clock, Moment};
 
 /// The longest that a jump of the wall clock goes unnoticed.
 const LONGEST_STEP: Duration = Duration::from_secs(1);
+/// This many queries run at once, and as many calls again. Google limits the queries for each user.
+const POLLS_AT_ONCE: usize = 3;
+/// A poll stops counting toward that number after this long, so that hung ones cannot block the rest.
+const COUNTED_FOR: Duration = Duration::from_secs(15);
+/// The first queries wait this long at most to learn what earlier runs have billed.
+const WAIT_FOR_OWN_JOBS: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Poll for ever, within the budget.
+    Serve,
+    /// Read each source once, as of a time or of [`PRESENT`].
+    Once(i64),
+    /// Find out whether each source can be read, without being billed.
+    Check,
+    /// Step through the views up to a time. Of the other sources, only those that give limits are read.
+    Replay(i64),
+}
+
+type Sources = BTreeMap<SourceId, SourceState>;
 
 pub struct Scheduler {
     config: Arc<Config>,
+    settings: Arc<Settings>,
     upstream: Arc<dyn Upstream>,
     clock: Clock,
-    sources: BTreeMap<SourceId, SourceState>,
+    purpose: Purpose,
+    started: Moment,
+    sources: Sources,
     polls: JoinSet<Outcome>,
-    pace: Pace,
+    attention: Attention,
+    budget: Budget,
+    queries_at_once: usize,
+    /// The account that the exporter runs as, once a poll has shown it.
+    account: Arc<OnceLock<String>>,
+}
+
+fn settings(config: &Config) -> Arc<Settings> {
+    Arc::new(Settings {
+        retention: catalogue::retention(),
+        name_error: phrases::name_error,
+        error_phrases: phrases::pattern(),
+        workload_labels: config.workload_labels.clone(),
+        lists_jobs: config.reads(&JOB_LIST, Default::default()),
+        interval: time::seconds(config.poll.interval),
+        timeout: config.poll.timeout,
+    })
 }
 
 impl Scheduler {
-    pub fn new(config: Config, upstream: Arc<dyn Upstream>, clock: Clock) -> Self {
+    pub fn new(config: Config, upstream: Arc<dyn Upstream>, clock: Clock, purpose: Purpose) -> Self {
         let mut scheduler = Self {
+            settings: settings(&config),
             config: Arc::new(config),
             upstream,
             clock,
-            sources: BTreeMap::new(),
+            purpose,
+            started: clock.now(),
+            sources: Sources::new(),
             polls: JoinSet::new(),
-            pace: Pace::default(),
+            attention: Attention::default(),
+            budget: Budget::default(),
+            queries_at_once: POLLS_AT_ONCE,
+            account: Arc::default(),
         };
         scheduler.reconcile();
         scheduler
@@ -57,123 +109,194 @@ impl Scheduler {
 
     /// Sources that stay keep their ledgers and their turn.
     pub fn reconfigure(&mut self, config: Config, upstream: Arc<dyn Upstream>) {
-        (self.config, self.upstream) = (Arc::new(config), upstream);
+        (self.settings, self.config, self.upstream) = (settings(&config), Arc::new(config), upstream);
         self.reconcile();
     }
 
-    /// True if that is a change.
-    pub fn attend(&mut self, attention: &Attention) -> bool {
-        let is_change = self.pace.attention != *attention;
-        self.pace.attention.clone_from(attention);
-        self.replan();
-        is_change
-    }
-
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot {
-            config: self.config.clone(),
-            sources: self.sources.clone(),
-            now: self.clock.now(),
-            daily_budget: self.pace.daily_budget,
-            planned_daily_bytes: self.pace.plan.daily_bytes,
+    /// Acts on what the readings ask for.
+    pub fn attend(&mut self, attention: &Attention) {
+        self.attention.clone_from(attention);
+        for (id, requests) in &attention.requests {
+            let Some(state) = self.sources.get_mut(id) else { continue };
+            // A round of look-ups follows each poll of a view. Without that rule they would never
+            // stop in a project that makes new tables all the time.
+            state.is_triggered |= match id.kind == &TABLES {
+                true => state.has_new_input && !requests.tables.is_empty(),
+                false => !state.asked.covers(requests) && state.failure.is_none(),
+            };
         }
+        self.replan();
     }
 
-    /// Starts what is due and waits briefly. True if a poll ended. Safe to cancel.
+    pub fn snapshot(&self) -> Snapshot<'_> {
+        Snapshot::new(self)
+    }
+
+    /// Starts what is due and waits briefly. True if a poll ended that the readings depend on. It is
+    /// safe to cancel.
     pub async fn step(&mut self) -> bool {
-        let wait = self.start(|_| true);
+        let wait = self.start();
         self.wait(wait).await
     }
 
-    /// Polls every source once, reporting how many have ended and how many there are.
-    pub async fn settle(&mut self, mut progress: impl FnMut(usize, usize)) {
-        loop {
+    /// Reads every source once, and what the first readings then ask for. `progress` is told how
+    /// many sources have been read and how many there are.
+    pub async fn settle(
+        &mut self,
+        mut evaluate: impl FnMut(&Snapshot<'_>) -> Readings,
+        mut progress: impl FnMut(usize, usize),
+    ) -> Readings {
+        self.drain(&mut progress).await;
+        let mut readings = evaluate(&self.snapshot());
+        // A table's kind decides whether it is high, and so whether its workloads are worth a query.
+        for kind in [&TABLES, &WORKLOADS] {
+            let mut attention = readings.attention.clone();
+            attention.requests.retain(|id, _| id.kind == kind);
+            self.attend(&attention);
+            if self.drain(&mut progress).await {
+                readings = evaluate(&self.snapshot());
+            }
+        }
+        readings
+    }
+
+    /// Polls until no source is waiting for its first read or has been asked for another. False if none was.
+    async fn drain(&mut self, progress: &mut impl FnMut(usize, usize)) -> bool {
+        for round in 0usize.. {
             let awaited = self.sources.values().filter(|state| state.is_awaited()).count();
             progress(self.sources.len() - awaited, self.sources.len());
             if awaited == 0 {
-                return;
+                return round > 0;
             }
-            self.start(|state| state.nudged);
-            self.wait(LONGEST_STEP).await;
-        }
-    }
-
-    async fn wait(&mut self, at_most: Duration) -> bool {
-        let mut found_sources = tokio::select! {
-            Some(ended) = self.polls.join_next_with_id() => self.finish(ended),
-            () = tokio::time::sleep(at_most) => return false,
-        };
-        while let Some(ended) = self.polls.try_join_next_with_id() {
-            found_sources |= self.finish(ended);
-        }
-        if found_sources {
-            self.reconcile()
-        } else {
-            self.replan()
+            self.step().await;
         }
         true
     }
 
+    /// Reads a source that need not be among the wanted ones, and keeps nothing.
+    pub async fn read_once(&self, id: SourceId) -> Outcome {
+        let state = SourceState::new(id.project.clone());
+        self.poll(id, &state, self.whole_range(), false).run().await
+    }
+
+    async fn wait(&mut self, at_most: Duration) -> bool {
+        let mut ended = tokio::select! {
+            Some(ended) = self.polls.join_next_with_id() => vec![self.finish(ended)],
+            () = tokio::time::sleep(at_most) => return false,
+        };
+        while let Some(poll) = self.polls.try_join_next_with_id() {
+            ended.push(self.finish(poll));
+        }
+        if ended.iter().flatten().any(|(_, has_new_names)| *has_new_names) {
+            self.reconcile();
+        } else {
+            self.replan();
+        }
+        ended.iter().flatten().any(|(id, _)| id.kind.feeds_readings)
+    }
+
+    /// The seconds since the start, which is the budget's clock.
+    fn uptime(&self) -> i64 {
+        time::seconds(self.clock.now().instant - self.started.instant)
+    }
+
+    /// Our best knowledge of the present by Google's clock.
+    fn google_time(&self) -> i64 {
+        self.clock.now().wall + self.upstream.clock_lead()
+    }
+
+    fn whole_range(&self) -> Range {
+        match self.purpose {
+            Purpose::Once(until) | Purpose::Replay(until) => Range::cold(until),
+            Purpose::Serve | Purpose::Check => Range::cold(PRESENT),
+        }
+    }
+
     /// Returns how long it is until another source is due.
-    fn start(&mut self, is_eligible: impl Fn(&SourceState) -> bool) -> Duration {
-        let now = self.clock.now();
+    fn start(&mut self) -> Duration {
+        let (now, is_serving) = (self.clock.now(), self.purpose == Purpose::Serve);
+        let may_query = now.since(self.started) >= WAIT_FOR_OWN_JOBS
+            || !self
+                .sources
+                .iter()
+                .take_while(|(id, _)| id.kind == &OWN_JOBS)
+                .any(|(_, state)| state.is_awaited());
+        let has_cold_room = !is_serving || self.budget.has_room_for_cold_reads(self.uptime());
         let (mut busy, mut due, mut wait) = ([0; 2], [Vec::new(), Vec::new()], LONGEST_STEP);
         for (id, state) in &self.sources {
-            match (&state.running, state.time_until_due(&self.config.poll, now)) {
-                (Some(run), _) => {
-                    busy[usize::from(id.kind.is_view())] += usize::from(now.since(run.started) < PLACE_HELD)
+            let lane = usize::from(id.kind.is_billed());
+            if let Some(run) = &state.running {
+                busy[lane] += usize::from(now.since(run.started) < COUNTED_FOR);
+            } else if (is_serving || state.is_awaited()) && (may_query || lane == 0) {
+                let until_due = state.time_until_due(id, &self.config.poll, now);
+                match state.next_read(id, until_due.is_zero(), has_cold_room, now) {
+                    Some(read) => due[lane].push((state.lateness(id, &self.config.poll, now), id, read)),
+                    None if until_due.is_zero() => {}
+                    None => wait = wait.min(until_due),
                 }
-                (None, Duration::ZERO) if is_eligible(state) => {
-                    due[usize::from(id.kind.is_view())].push((state.lateness(&self.config.poll, now), id))
-                }
-                (None, until) => wait = wait.min(until),
             }
         }
         // The latest for its interval goes first, so that an urgent source leads and none starves.
-        let places = [POLLS_AT_ONCE, self.pace.views_at_once];
-        let starting = izip!(due, places, busy).flat_map(|(due, places, busy)| {
-            due.into_iter()
-                .k_smallest_by(places.saturating_sub(busy), |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)))
-        });
-        let starting: Vec<SourceId> = starting.map(|(_, id)| id.clone()).collect();
-        starting.into_iter().for_each(|id| self.spawn(id, now));
+        let starting =
+            izip!(due, [POLLS_AT_ONCE, self.queries_at_once], busy).flat_map(|(due, most, busy)| {
+                due.into_iter()
+                    .k_smallest_by(most.saturating_sub(busy), |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)))
+            });
+        let starting: Vec<(SourceId, Read)> = starting.map(|(_, id, read)| (id.clone(), read)).collect();
+        starting.into_iter().for_each(|(id, read)| self.spawn(id, read, now));
         wait
     }
 
-    fn spawn(&mut self, id: SourceId, now: Moment) {
-        let feeds = |view: &SourceId| {
-            id.kind == SourceKind::Tables
-                && view.kind.is_view()
-                && (&view.project, view.scope) == (&id.project, id.scope)
-        };
-        let views = self.sources.iter().filter(|(view, _)| feeds(view));
-        let views = views.filter_map(|(_, state)| state.data.clone()).collect();
-        let Some(state) = self.sources.get_mut(&id) else { return };
-        // After the clock is set back, the ledger's own time may lie in the future.
-        let was_set_back = state.last_success.is_some_and(|at| now.wall < at.wall);
-        let is_stale = state.last_cold.is_none_or(|at| now.since(at) >= self.pace.plan.cold_interval);
-        let is_cold = id.kind.is_view() && (is_stale || was_set_back);
-        let poll = Poll {
-            peak: state.peak(&self.config, now),
-            range: state.data.as_deref().filter(|_| !is_cold).map_or(Range::COLD, Data::next_range),
-            previous: state.data.clone().filter(|_| !id.kind.is_view()),
-            source: id,
+    fn poll(&self, id: SourceId, state: &SourceState, range: Range, is_cold: bool) -> Poll {
+        let mut requests = self.attention.requests.get(&id).cloned().unwrap_or_default();
+        requests.projects.extend(wanted::projects_to_locate(&id, &self.sources));
+        Poll {
             billing_project: state.billing_project.clone(),
-            views,
-            now,
-            timeout: self.config.poll.timeout,
-            table_max_age: self.config.poll.slow_interval(),
-            label: classify::label,
+            upstream: self.upstream.clone(),
+            settings: self.settings.clone(),
+            now: self.google_time(),
+            range,
+            is_cold,
+            is_check: self.purpose == Purpose::Check,
+            peak_window: self.config.poll.peak_window().max(state.unread_window(self.clock.now())),
+            requests,
+            // A ledger that a poll shared could not be merged into afterwards.
+            previous: state.data.clone().filter(|_| id.kind.view().is_none()),
             meter: Arc::default(),
-        };
-        let (meter, upstream) = (poll.meter.clone(), self.upstream.clone());
-        let task = Arc::new(self.polls.spawn(async move { poll.run(&*upstream).await }));
-        state.nudged = false;
-        state.running = Some(Run { task, started: now, is_cold, meter });
+            source: id,
+        }
     }
 
-    /// True if the poll can have found locations or projects that call for sources of their own.
-    fn finish(&mut self, ended: Result<(tokio::task::Id, Outcome), JoinError>) -> bool {
+    fn spawn(&mut self, id: SourceId, read: Read, now: Moment) {
+        let Some(state) = self.sources.get(&id) else { return };
+        let range = state.reads.range(read, state.ledger()).unwrap_or(self.whole_range());
+        let is_cold = id.kind.is_billed() && (read != Read::Latest || range.since == 0);
+        let poll = self.poll(id.clone(), state, range, is_cold);
+        let (requests, meter, unread_window) =
+            (poll.requests.clone(), poll.meter.clone(), state.unread_window(now));
+        let (upstream, account) = (self.upstream.clone(), self.account.clone());
+        let task = self.polls.spawn(async move {
+            let outcome = poll.run().await;
+            let mut name = outcome
+                .data
+                .as_ref()
+                .and_then(|data| Some(data.ledger()?.answer().user.as_ref()?.to_string()));
+            // The advice for a refusal names the account that needs the role.
+            if outcome.failure.as_ref().is_some_and(|failure| failure.status() == Some(403))
+                && account.get().is_none()
+            {
+                name = upstream.principal().await.ok().flatten();
+            }
+            name.map(|name| account.set(name));
+            outcome
+        });
+        if let Some(state) = self.sources.get_mut(&id) {
+            state.begin(Run { task, started: now, read, range, is_cold, unread_window, meter }, requests);
+        }
+    }
+
+    /// Returns the source, and whether it has found names that can call for other sources.
+    fn finish(&mut self, ended: Result<(tokio::task::Id, Outcome), JoinError>) -> Option<(SourceId, bool)> {
         let (task, outcome) = ended
             .unwrap_or_else(|error| (error.id(), Failure::own(Failure::PANIC, "the poll crashed").into()));
         // Missing credentials fail every source alike, and deserve one line.
@@ -181,70 +304,34 @@ impl Scheduler {
             failure.reason == Failure::CREDENTIALS
                 && self.sources.values().any(|state| state.failure.as_ref() == Some(failure))
         });
+        let (now, google_time, uptime) = (self.clock.now(), self.google_time(), self.uptime());
         let ran = |state: &SourceState| state.running.as_ref().is_some_and(|run| run.task.id() == task);
-        let Some((id, state)) = self.sources.iter_mut().find(|(_, state)| ran(state)) else { return false };
-        match (&outcome.failure, &state.failure) {
+        let (id, state) = self.sources.iter_mut().find(|(_, state)| ran(state))?;
+        let (id, before, names) = (id.clone(), state.problem().cloned(), wanted::names_in(state));
+        let is_first = state.last_finished.is_none();
+        if let Some(bytes) = state.record(&id, outcome, now, google_time, &self.settings) {
+            self.budget.charge_cold_read(uptime, bytes);
+        }
+        match (state.problem(), before) {
             (Some(failure), before)
                 if !is_told && before.as_ref().is_none_or(|before| before.reason != failure.reason) =>
             {
-                let fix = Fix::of(failure, id, &state.billing_project, ANY_MEMBER);
-                tracing::warn!("cannot read {id}: {failure}. {}", fix.advice);
+                let advice = SetupAdvice::of(failure, &id, &state.billing_project, None).advice;
+                tracing::warn!("cannot read {id}: {failure}. {advice}");
             }
             (None, Some(_)) => tracing::info!("reading {id} again"),
             _ => {}
         }
-        let tables = (id.kind.is_view() && outcome.data.is_some()).then(|| id.tables());
-        let finds_sources =
-            id.kind == SourceKind::Locations || id.kind.is_view() && id.scope != Scope::Project;
-        state.record(outcome, self.clock.now());
         tracing::debug!(source = %id, up = state.is_up(), billed_bytes = state.last_billed_bytes, "polled");
-        if let Some(tables) = tables.and_then(|id| self.sources.get_mut(&id)) {
-            tables.nudged = true;
+        let has_new_names =
+            is_first || id.kind.view().is_none() && id.kind != &JOB_LIST || names != wanted::names_in(state);
+        if id.kind.view().is_some() {
+            self.sources.entry(id.of_target(&TABLES)).and_modify(|tables| tables.has_new_input = true);
+        } else if id.kind == &JOB_LIST {
+            self.follow_probe(&id);
+        } else if let Some(OwnJobs(jobs)) = state.get().filter(|_| is_first) {
+            self.budget.remember_earlier_runs(jobs, uptime);
         }
-        finds_sources
-    }
-
-    fn found_locations(&self, project: &ProjectId) -> Option<BTreeSet<Location>> {
-        let state = self.sources.get(&SourceId::of_project(SourceKind::Locations, project))?;
-        match state.data.as_deref() {
-            Some(Data::Locations(found)) => Some(found.clone()),
-            _ => state.last_finished.map(|_| BTreeSet::new()),
-        }
-    }
-
-    fn reconcile(&mut self) {
-        let mut wanted = wanted::wanted(&self.config, |project| self.found_locations(project));
-        // The projects of a folder or organization have limits of their own.
-        if self.config.reads(SourceKind::CloudQuotas, Scope::Project) {
-            let wide =
-                self.sources.iter().filter(|(id, _)| id.scope != Scope::Project && wanted.contains_key(id));
-            let seen: BTreeSet<&Name> =
-                wide.filter_map(|(_, state)| state.data.as_deref()).flat_map(Data::projects).collect();
-            for project in seen.into_iter().filter_map(|name| name.parse::<ProjectId>().ok()) {
-                wanted.entry(SourceId::of_project(SourceKind::CloudQuotas, &project)).or_insert(project);
-            }
-        }
-        self.sources.retain(|id, state| {
-            let stays = wanted.contains_key(id);
-            state.running.iter().filter(|_| !stays).for_each(|run| run.task.abort());
-            stays
-        });
-        let calm = self.config.poll.calm_interval;
-        for (id, billing_project) in wanted {
-            let kind = id.kind;
-            let state = self
-                .sources
-                .entry(id)
-                .or_insert_with(|| SourceState::new(kind, billing_project.clone(), calm));
-            // Moving the bill is how a spent quota is mended, so it must not wait out the pause.
-            state.nudged |= state.billing_project != billing_project && state.failure.is_some();
-            state.billing_project = billing_project;
-        }
-        self.pace.price(&self.config, &self.sources);
-        self.replan();
-    }
-
-    fn replan(&mut self) {
-        self.pace.plan(&mut self.sources, &self.config.poll);
+        Some((id, has_new_names))
     }
 }

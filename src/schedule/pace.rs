@@ -1,72 +1,99 @@
-//! How often each source is polled, and how many at once.
+//! The one rule of pace: a view is read when a free signal or a reading says that it can matter, and
+//! otherwise seldom.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::SourceState;
-use super::budget::{self, Demand, Plan};
-use crate::config::{Config, Polling};
-use crate::human;
-use crate::quota::Attention;
-use crate::source::{SourceId, SourceKind};
+use super::budget::Demand;
+use super::{COUNTED_FOR, POLLS_AT_ONCE, Purpose, Scheduler, SourceState};
+use crate::config::Polling;
+use crate::quota::attention::Urgency;
+use crate::source::job_list::{JOB_LIST, Probe};
+use crate::source::jobs::JOBS;
+use crate::source::{Cadence, SourceId, View};
 
-/// Of views, and again of other sources. Google limits INFORMATION_SCHEMA queries for each user.
-pub const POLLS_AT_ONCE: usize = 3;
-/// Of views, where there are so many that fewer would fall behind.
-const MOST_POLLS_AT_ONCE: usize = 8;
-/// Room for polls that take longer than their last.
+/// More queries than usual run at once where so many views are read that fewer would fall behind.
+const MOST_QUERIES_AT_ONCE: usize = 8;
+/// This leaves room for polls that take longer than their last.
 const HEADROOM: f64 = 1.5;
-/// Of the budget. The rest is for polls that bill more than their last.
-const PLANNED_SHARE: f64 = 0.97;
-/// A poll gives up its place after this long, so that hung ones cannot block the rest.
-pub const PLACE_HELD: Duration = Duration::from_secs(15);
+/// The answers of a source that works on demand are renewed this often, or hourly while a subject pages.
+const RENEWAL: Duration = Duration::from_hours(6);
 
-#[derive(Default)]
-pub struct Pace {
-    pub attention: Attention,
-    pub plan: Plan,
-    pub views_at_once: usize,
-    pub daily_budget: f64,
-    daily_floor: f64,
+/// How often a view is read while nothing asks for more.
+pub(super) fn calm_cadence(view: View, poll: &Polling, has_probe: bool, is_idle: bool) -> Duration {
+    match poll.calm_interval {
+        Some(set) => set,
+        // Without the probe, only JOBS itself can show that jobs have begun.
+        None if is_idle && (has_probe || !view.is_slowed_last) => poll.slow_interval(),
+        None if has_probe && view.is_signalled => poll.signalled_interval(),
+        None => poll.regular_interval(),
+    }
 }
 
-impl Pace {
-    pub fn plan(&mut self, sources: &mut BTreeMap<SourceId, SourceState>, poll: &Polling) {
-        let (mut views, mut demands) = (Vec::new(), Vec::new());
-        for (id, state) in sources {
-            // It rests only once a warm poll has completed the newest minutes of the cold one.
-            let rests = state.is_up() && state.is_warm && self.attention.in_lull.contains(id);
-            state.has_rested |= rests;
-            state.cadence = match id.kind {
-                SourceKind::Locations | SourceKind::CloudQuotas => poll.slow_interval(),
-                _ if self.attention.urgent.contains(id) => poll.interval,
-                _ if rests => poll.resting_interval(),
-                _ => poll.calm_interval,
-            };
-            if id.kind.is_view() {
-                demands.push(Demand::new(id.kind, state.cadence, state.warm_bytes, state.cold_bytes));
-                views.push(state);
+impl Scheduler {
+    fn cadence(&self, id: &SourceId, state: &SourceState) -> Duration {
+        let (poll, urgency) = (&self.config.poll, self.attention.urgency.get(id).copied());
+        let view = match id.kind.cadence {
+            Cadence::View(view) => view,
+            Cadence::Fast => return poll.interval,
+            Cadence::Regular => return poll.regular_interval(),
+            Cadence::Slow => return poll.slow_interval(),
+            Cadence::OnDemand => return if urgency.is_some() { poll.slow_interval() } else { RENEWAL },
+        };
+        let probe = self.sources.get(&id.of_target(&JOB_LIST)).filter(|probe| probe.problem().is_none());
+        let has_jobs = |probe: &Probe| id.location.as_ref().is_some_and(|at| probe.ledgers.contains_key(at));
+        let is_idle =
+            |state: &SourceState| state.is_up() && state.ledger().is_some_and(|ledger| ledger.is_idle());
+        let is_idle = match view.is_signalled {
+            true => {
+                self.sources.get(&id.beside(&JOBS)).is_some_and(is_idle)
+                    && !probe.and_then(SourceState::get).is_some_and(has_jobs)
             }
-        }
-        // A day holds one more poll than it has intervals.
-        let round: f64 = demands.iter().map(|demand| demand.warm_bytes).sum();
-        self.plan = budget::plan(&demands, self.daily_budget * PLANNED_SHARE - round, poll.calm_interval);
-        let mut running = 0.0;
-        for (state, &interval) in views.into_iter().zip(&self.plan.intervals) {
-            state.is_slowed = interval > state.cadence.max(poll.calm_interval);
-            state.cadence = interval;
-            running += state.duration.unwrap_or_default().min(PLACE_HELD).div_duration_f64(interval);
-        }
-        self.views_at_once = ((running * HEADROOM).ceil() as usize).clamp(POLLS_AT_ONCE, MOST_POLLS_AT_ONCE);
+            false => is_idle(state),
+        };
+        let asked = match urgency {
+            Some(Urgency::Now) => Some(poll.interval),
+            Some(Urgency::Watch) => Some(poll.regular_interval()),
+            None => state.failure.as_ref().map(|_| poll.regular_interval()),
+        };
+        let signalled = probe.and_then(|probe| probe.signals.cadences.get(id)).copied();
+        asked
+            .into_iter()
+            .chain(signalled)
+            .fold(calm_cadence(view, poll, probe.is_some(), is_idle), Duration::min)
     }
 
-    pub fn price(&mut self, config: &Config, sources: &BTreeMap<SourceId, SourceState>) {
-        let floor = budget::daily_floor(config, sources.keys());
-        let budget = budget::daily_budget(&config.poll, sources.keys());
-        if floor > 0.0 && (floor, budget) != (self.daily_floor, self.daily_budget) {
-            let [floor, budget] = [floor, budget].map(human::daily_cost);
-            tracing::info!("the cost floor of polling is {floor}; the budget is {budget}");
+    pub(super) fn replan(&mut self) {
+        let cadences: Vec<Duration> =
+            self.sources.iter().map(|(id, state)| self.cadence(id, state)).collect();
+        let uptime = self.uptime();
+        let (mut views, mut demands) = (Vec::new(), Vec::new());
+        for ((id, state), cadence) in self.sources.iter_mut().zip(cadences) {
+            state.cadence = cadence;
+            match id.kind.view() {
+                Some(view) => {
+                    demands.push(Demand {
+                        is_slowed_last: view.is_slowed_last,
+                        interval: cadence,
+                        warm_bytes: state.warm_bytes.max(id.kind.least_billed_bytes) as f64,
+                        cold_bytes: state.cold_bytes as f64,
+                    });
+                    state.has_cold_bill = state.has_cold_bill || self.budget.charge_earlier_runs(id);
+                    views.push(state);
+                }
+                None => state.longest_cadence = state.longest_cadence.max(cadence),
+            }
         }
-        (self.daily_floor, self.daily_budget) = (floor, budget);
+        let regular = self.config.poll.regular_interval();
+        let intervals = self.budget.plan(&demands, regular, uptime);
+        let has_room = self.purpose != Purpose::Serve || self.budget.has_room_for_cold_reads(uptime);
+        let mut running = 0.0;
+        for (state, interval) in views.into_iter().zip(intervals) {
+            let is_held = !has_room && state.has_cold_bill && state.ledger().is_none();
+            state.is_slowed = is_held || interval > state.cadence.max(regular);
+            (state.cadence, state.longest_cadence) = (interval, state.longest_cadence.max(interval));
+            running += state.duration.unwrap_or_default().min(COUNTED_FOR).div_duration_f64(interval);
+        }
+        self.queries_at_once =
+            ((running * HEADROOM).ceil() as usize).clamp(POLLS_AT_ONCE, MOST_QUERIES_AT_ONCE);
     }
 }

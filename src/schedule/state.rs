@@ -1,66 +1,91 @@
-//! One source's data and health.
+//! One source's data, health and bill.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use crate::config::{Config, Polling};
+use super::probe::Signals;
+use super::reads::{Read, Reads};
+use crate::config::Polling;
 use crate::google::Failure;
+use crate::google::query::Meter;
 use crate::name::ProjectId;
-use crate::quota::activity::Observed;
-use crate::source::{Data, LEAST_LIFE, Meter, Outcome, SourceId, SourceKind};
-use crate::time::{self, MINUTE, Moment};
+use crate::quota::activity::Input;
+use crate::source::ledger::{AnyLedger, ROW_LAG};
+use crate::source::range::Range;
+use crate::source::replay::Replay;
+use crate::source::{Cadence, Data, Outcome, Requests, Settings, SourceId};
+use crate::time::{self, HOUR, MINUTE, Moment};
 
 const FAILURE_MEMORY: Duration = Duration::from_hours(24);
-/// Between the end of a slow poll and the start of the next.
+/// The least time between the end of a slow poll and the start of the next.
 const LEAST_PAUSE: Duration = Duration::from_secs(5);
+/// Readings outlive a failure by this long, or by three intervals if that is longer.
+const LEAST_LIFE: Duration = Duration::from_mins(30);
+/// The views are partitioned by day, so a read costs as if it began half a day earlier on average.
+const PARTITION_SLACK: i64 = 12 * HOUR;
 
-#[derive(Clone)]
 pub struct SourceState {
     pub billing_project: ProjectId,
-    pub data: Option<Arc<Data>>,
+    pub(super) data: Option<Arc<dyn Data>>,
+    /// During a replay this holds the ledger instead.
+    pub(super) replay: Option<Box<dyn Replay>>,
     /// How often it is polled while healthy, after urgency and the budget.
     pub cadence: Duration,
-    /// The budget holds it below the calm rate.
+    /// Whether the budget holds it to fewer polls than a calm source gets.
     pub is_slowed: bool,
     pub last_success: Option<Moment>,
-    /// Of the last poll.
-    pub failure: Option<Failure>,
+    /// Why its last ordinary poll failed.
+    pub(super) failure: Option<Failure>,
     pub failures_by_reason: BTreeMap<String, u64>,
+    /// How long its last poll took.
     pub duration: Option<Duration>,
     pub billed_bytes: u64,
     pub last_billed_bytes: u64,
     pub skipped_rows: u64,
-    is_billed: bool,
+    /// What its last warm read and its last cold read billed.
     pub(super) warm_bytes: u64,
     pub(super) cold_bytes: u64,
-    pub(super) last_cold: Option<Moment>,
+    /// What its last good read billed for each second of creation time. A cancelled read is priced by this.
+    bytes_per_second: f64,
+    /// Whether it has had a cold read billed, in this run or in an earlier one.
+    pub(super) has_cold_bill: bool,
     pub(super) last_finished: Option<Moment>,
-    /// Its last good poll was a warm one.
-    pub(super) is_warm: bool,
-    /// It has been left alone in a lull since its last good poll.
-    pub(super) has_rested: bool,
-    /// Due at once: it is new, or its input has changed.
-    pub(super) nudged: bool,
+    /// The longest cadence that it has had since its last good poll.
+    pub(super) longest_cadence: Duration,
+    /// The seconds that its last good poll had to look back, so that nothing fell between two polls.
+    pub(super) covered_window: i64,
+    /// Whether it is due at once, because it is new or has been asked for something.
+    pub(super) is_triggered: bool,
+    /// Whether a view of its target has been read since its last poll began.
+    pub(super) has_new_input: bool,
+    /// What its last poll was asked to look into.
+    pub(super) asked: Requests,
+    pub(super) reads: Reads,
+    pub(super) signals: Signals,
     pub(super) running: Option<Run>,
-    recent_failures: Arc<VecDeque<(Moment, Failure)>>,
+    recent_failures: VecDeque<(Moment, Failure)>,
 }
 
-#[derive(Clone)]
+/// A poll that has not ended.
 pub(super) struct Run {
-    pub task: Arc<tokio::task::AbortHandle>,
+    pub task: tokio::task::AbortHandle,
     pub started: Moment,
+    pub read: Read,
+    pub range: Range,
     pub is_cold: bool,
+    pub unread_window: i64,
     pub meter: Arc<Meter>,
 }
 
 impl SourceState {
-    pub(super) fn new(kind: SourceKind, billing_project: ProjectId, cadence: Duration) -> Self {
+    pub(super) fn new(billing_project: ProjectId) -> Self {
         Self {
             billing_project,
             data: None,
-            cadence,
+            replay: None,
+            cadence: Duration::ZERO,
             is_slowed: false,
             last_success: None,
             failure: None,
@@ -69,109 +94,186 @@ impl SourceState {
             billed_bytes: 0,
             last_billed_bytes: 0,
             skipped_rows: 0,
-            is_billed: kind.is_view(),
             warm_bytes: 0,
             cold_bytes: 0,
-            last_cold: None,
+            bytes_per_second: 0.0,
+            has_cold_bill: false,
             last_finished: None,
-            is_warm: false,
-            has_rested: false,
-            nudged: true,
+            longest_cadence: Duration::ZERO,
+            covered_window: 0,
+            is_triggered: true,
+            has_new_input: false,
+            asked: Requests::default(),
+            reads: Reads::default(),
+            signals: Signals::default(),
             running: None,
-            recent_failures: Arc::default(),
+            recent_failures: VecDeque::new(),
         }
     }
 
+    pub fn data(&self) -> Option<&dyn Data> {
+        self.replay.as_ref().map_or(self.data.as_deref(), |replay| replay.data())
+    }
+
+    pub fn get<T: Data>(&self) -> Option<&T> {
+        self.data()?.get()
+    }
+
+    pub fn ledger(&self) -> Option<&dyn AnyLedger> {
+        self.data()?.ledger()
+    }
+
     pub fn is_up(&self) -> bool {
-        self.last_success.is_some() && self.failure.is_none()
+        self.last_success.is_some() && self.failure.is_none() && !self.reads.is_partial()
+    }
+
+    /// Why it is down, unless that is because it has not been read yet.
+    pub fn problem(&self) -> Option<&Failure> {
+        self.failure.as_ref().or(self.reads.failure.as_ref())
     }
 
     /// The time from one poll to the next.
-    pub fn interval(&self, poll: &Polling) -> Duration {
+    pub fn interval(&self, id: &SourceId, poll: &Polling) -> Duration {
         match &self.failure {
-            Some(failure) if failure.is_spent_quota() => self.cadence.max(2 * poll.calm_interval),
+            Some(failure) if failure.is_spent_quota() => self.cadence.max(2 * poll.regular_interval()),
             // Nothing was billed, and a pod's metadata server is often a few seconds late.
             Some(failure) if failure.reason == Failure::CREDENTIALS => poll.interval,
             // An hourly source must not stay on its defaults for an hour after a passing fault.
-            Some(failure) if failure.is_transient() && !self.is_billed => {
-                self.cadence.min(poll.calm_interval)
+            Some(failure) if failure.is_transient() && id.kind.view().is_none() => {
+                self.cadence.min(poll.regular_interval())
             }
             _ => self.cadence,
         }
     }
 
-    /// From the end of the last poll. An interval runs from the start of a good one, so that the
-    /// time a query takes does not stretch it.
-    fn pause(&self, poll: &Polling) -> Duration {
-        let interval = self.interval(poll);
+    /// The wait after the end of the last poll. An interval runs from the start of a good one, so
+    /// that the time a query takes does not stretch it.
+    fn pause(&self, id: &SourceId, poll: &Polling) -> Duration {
+        let interval = self.interval(id, poll);
         let spent = self.duration.filter(|_| self.failure.is_none()).unwrap_or_default();
         interval.saturating_sub(spent).max(interval.min(LEAST_PAUSE))
     }
 
-    pub(super) fn time_until_due(&self, poll: &Polling, now: Moment) -> Duration {
-        let finished = self.last_finished.filter(|_| !self.nudged);
-        finished.map_or(Duration::ZERO, |finished| self.pause(poll).saturating_sub(now.since(finished)))
+    pub(super) fn time_until_due(&self, id: &SourceId, poll: &Polling, now: Moment) -> Duration {
+        let wait = match id.kind.cadence {
+            // Subjects that come and go must not cause a query each.
+            Cadence::OnDemand if self.is_triggered && self.asked != Requests::default() => {
+                poll.watch_interval()
+            }
+            _ if self.is_triggered => Duration::ZERO,
+            _ => self.pause(id, poll),
+        };
+        self.last_finished.map_or(Duration::ZERO, |finished| wait.saturating_sub(now.since(finished)))
     }
 
     /// How many of its intervals it has gone unread.
-    pub(super) fn lateness(&self, poll: &Polling, now: Moment) -> f64 {
+    pub(super) fn lateness(&self, id: &SourceId, poll: &Polling, now: Moment) -> f64 {
         self.last_finished
-            .map_or(f64::INFINITY, |finished| now.since(finished).div_duration_f64(self.pause(poll)))
+            .map_or(f64::INFINITY, |finished| now.since(finished).div_duration_f64(self.pause(id, poll)))
     }
 
-    /// The span of a peak. After a rest it reaches back over the rest, so that no peak is missed.
-    pub(super) fn peak(&self, config: &Config, now: Moment) -> i64 {
-        let unread =
-            self.last_success.filter(|_| self.has_rested).map(|at| now.since(at)).unwrap_or_default();
-        let rest = unread.min(config.poll.resting_interval()).saturating_sub(config.poll.calm_interval);
-        config.policy.peak + time::floor(time::seconds(rest) + MINUTE / 2, MINUTE)
+    /// `has_room` is whether the budget allows another cold read.
+    pub(super) fn next_read(&self, id: &SourceId, is_due: bool, has_room: bool, now: Moment) -> Option<Read> {
+        let of_history = self.reads.next_of_history(is_due, has_room, now).filter(|_| self.failure.is_none());
+        let is_held = id.kind.is_billed() && self.ledger().is_none() && self.has_cold_bill && !has_room;
+        of_history.or((is_due && !is_held).then_some(Read::Latest))
+    }
+
+    /// How far back a poll must look for peaks and refusals, so that none falls between two polls.
+    /// An outage does not count, since what happened hours ago is no longer news.
+    pub(super) fn unread_window(&self, now: Moment) -> i64 {
+        let unread = self.last_success.map(|at| now.since(at).min(self.longest_cadence));
+        unread.map_or(0, |unread| time::floor(time::seconds(unread) + ROW_LAG + MINUTE / 2, MINUTE))
     }
 
     pub(super) fn is_awaited(&self) -> bool {
-        self.nudged || self.running.is_some()
+        self.is_triggered
+            || self.running.is_some()
+            || self.failure.is_none() && self.reads.can_go_on_at_once()
     }
 
-    pub(super) fn record(&mut self, outcome: Outcome, now: Moment) {
-        let Some(run) = self.running.take() else { return };
-        let billed = run.meter.billed_bytes.load(Ordering::Relaxed);
-        self.billed_bytes = self.billed_bytes.saturating_add(billed);
-        self.last_billed_bytes = billed;
-        self.skipped_rows += run.meter.skipped_rows.load(Ordering::Relaxed);
-        self.duration = Some(now.instant - run.started.instant);
-        self.last_finished = Some(now);
-        if run.is_cold && outcome.failure.is_none() {
-            // What failed cold polls billed is no guide to a warm one.
-            if self.failure.is_some() {
-                self.warm_bytes = 0;
-            }
-            (self.cold_bytes, self.last_cold) = (billed, Some(run.started));
-        } else if billed > 0 {
-            // A cold poll that bills and then fails repeats at the warm interval.
-            self.warm_bytes = billed;
-        }
-        match (outcome.data, &mut self.data) {
-            (Some(warm), Some(known)) if self.is_billed && !run.is_cold => Arc::make_mut(known).absorb(warm),
-            (Some(data), known) => *known = Some(Arc::new(data)),
-            (None, _) => {}
-        }
-        match &outcome.failure {
-            None => (self.last_success, self.is_warm, self.has_rested) = (Some(now), !run.is_cold, false),
-            Some(failure) => {
-                *self.failures_by_reason.entry(failure.reason.clone()).or_default() += 1;
-                let recent = Arc::make_mut(&mut self.recent_failures);
-                recent.retain(|(at, _)| now.since(*at) < FAILURE_MEMORY);
-                // Only Google's words can name a quota.
-                if !failure.private_message().is_empty() {
-                    recent.push_back((now, failure.clone()));
-                }
-            }
-        }
-        self.failure = outcome.failure;
+    pub(super) fn begin(&mut self, run: Run, requests: Requests) {
+        (self.is_triggered, self.has_new_input, self.asked, self.running) =
+            (false, false, requests, Some(run));
     }
 
-    pub(super) fn observed<'a>(&'a self, id: &'a SourceId, poll: &Polling, now: Moment) -> Observed<'a> {
-        let rest = if self.has_rested { poll.resting_interval() } else { Duration::ZERO };
-        let life = (LEAST_LIFE + rest).max(3 * self.cadence);
+    /// Returns the bytes to charge to the budget for cold reads, if it was one.
+    pub(super) fn record(
+        &mut self,
+        id: &SourceId,
+        outcome: Outcome,
+        now: Moment,
+        google_time: i64,
+        settings: &Settings,
+    ) -> Option<u64> {
+        let run = self.running.take()?;
+        let reach = id.kind.view().map_or(0, |view| (view.splittable_reach)(settings));
+        let billed = self.charge(id, &run, run.range.width(google_time, reach), outcome.failure.is_none());
+        if let Some(mut later) = outcome.data
+            && !self.data.as_mut().and_then(Arc::get_mut).is_some_and(|known| known.merge(&mut *later))
+        {
+            self.data = Some(later.into());
+        }
+        let failure = outcome.failure.or_else(|| self.data.as_ref()?.failure());
+        match (&failure, self.ledger().map(AnyLedger::as_of)) {
+            (None, Some(as_of)) => self.reads.succeeded(run.read, run.range, as_of, now),
+            (None, None) => {}
+            (Some(failure), _) => {
+                let reach = if failure.calls_for_a_smaller_read() { reach } else { 0 };
+                let parts = run.range.split(google_time, reach);
+                self.reads.failed(run.read, &parts, failure, now);
+                self.is_triggered |= run.read == Read::Latest && parts.len() > 1;
+                self.remember(failure, now);
+            }
+        }
+        // Reading the history neither delays the ordinary polls nor takes the source down.
+        if run.read == Read::Latest || failure.is_none() && run.range.is_open() {
+            (self.duration, self.last_finished) = (Some(now.instant - run.started.instant), Some(now));
+            if failure.is_none() {
+                (self.last_success, self.covered_window) = (Some(now), run.unread_window);
+                self.longest_cadence = self.cadence;
+            }
+            self.failure = failure;
+        }
+        (run.is_cold && billed > 0).then_some(billed)
+    }
+
+    fn charge(&mut self, id: &SourceId, run: &Run, width: i64, has_succeeded: bool) -> u64 {
+        let seconds = (width.max(0) + PARTITION_SLACK) as f64;
+        let estimate = ((self.bytes_per_second * seconds) as u64).max(id.kind.least_billed_bytes);
+        let billed = self.meter(&run.meter, estimate);
+        if has_succeeded && billed > 0 {
+            // A bill at Google's minimum says nothing of how the bytes grow.
+            self.bytes_per_second =
+                if billed > id.kind.least_billed_bytes { billed as f64 / seconds } else { 0.0 };
+        }
+        if billed > 0 {
+            *(if run.is_cold { &mut self.cold_bytes } else { &mut self.warm_bytes }) = billed;
+            self.has_cold_bill |= run.is_cold;
+        }
+        billed
+    }
+
+    /// Adds up a poll's meter. A job whose bill is not known counts for `estimate`.
+    pub(super) fn meter(&mut self, meter: &Meter, estimate: u64) -> u64 {
+        let unpriced = meter.unpriced_jobs.load(Ordering::Relaxed).saturating_mul(estimate);
+        self.last_billed_bytes = meter.billed_bytes.load(Ordering::Relaxed).saturating_add(unpriced);
+        self.billed_bytes = self.billed_bytes.saturating_add(self.last_billed_bytes);
+        self.skipped_rows += meter.skipped_rows.load(Ordering::Relaxed);
+        self.last_billed_bytes
+    }
+
+    fn remember(&mut self, failure: &Failure, now: Moment) {
+        *self.failures_by_reason.entry(failure.reason.clone()).or_default() += 1;
+        self.recent_failures.retain(|(at, _)| now.since(*at) < FAILURE_MEMORY);
+        // Only Google's words can name a quota.
+        if !failure.private_message().is_empty() {
+            self.recent_failures.push_back((now, failure.clone()));
+        }
+    }
+
+    pub(super) fn input<'a>(&'a self, id: &'a SourceId, poll: &Polling, now: Moment) -> Input<'a> {
+        let life = LEAST_LIFE.max(3 * self.longest_cadence);
         let is_held = self.failure.as_ref().is_some_and(Failure::is_spent_quota);
         let last = self.recent_failures.len().saturating_sub(1);
         let failures = self.recent_failures.iter().enumerate().filter_map(|(index, (at, failure))| {
@@ -179,15 +281,15 @@ impl SourceState {
             let age = if is_held && index == last { Duration::ZERO } else { now.since(*at) };
             (age < FAILURE_MEMORY).then_some((time::seconds(age), failure))
         });
-        Observed {
+        let slowed = if self.is_slowed { 2 * time::seconds(self.cadence) } else { 0 };
+        Input {
             id,
             billing_project: &self.billing_project,
-            data: self.data.as_deref(),
-            is_up: self.is_up(),
-            live: self.last_success.is_some_and(|at| now.since(at) <= life),
-            awaited: self.is_awaited() && (id.kind == SourceKind::Tables || self.last_finished.is_none()),
-            recent: (2 * time::seconds(if self.is_slowed { self.cadence } else { poll.calm_interval }))
-                .max(15 * MINUTE),
+            data: self.data(),
+            is_live: self.last_success.is_some_and(|at| now.since(at) <= life),
+            is_partial: self.reads.is_partial(),
+            is_awaited: self.last_finished.is_none(),
+            recent_window: poll.recent_window().max(self.covered_window).max(slowed),
             failures: failures.collect(),
         }
     }

@@ -1,90 +1,34 @@
-//! Which sources there are.
+//! The name of one source: a kind, read for one project, folder or organization.
 
 use std::fmt;
+use std::hash::BuildHasher;
 
-use serde::Deserialize;
-
-use crate::google::query::LEAST_BILLED_BYTES;
+use super::Kind;
+use crate::PROGRAM;
 use crate::name::{Location, ProjectId, Scope};
-
-/// In the order in which due sources start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SourceKind {
-    /// Finds the locations of a target that names none. It cannot be switched off.
-    #[serde(skip)]
-    Locations,
-    Jobs,
-    JobsTimeline,
-    Streaming,
-    WriteApi,
-    Tables,
-    CloudQuotas,
-    Monitoring,
-}
-
-impl SourceKind {
-    pub const VIEWS: [Self; 4] = [Self::Jobs, Self::JobsTimeline, Self::Streaming, Self::WriteApi];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Locations => "locations",
-            Self::Jobs => "jobs",
-            Self::JobsTimeline => "jobs_timeline",
-            Self::Streaming => "streaming",
-            Self::WriteApi => "write_api",
-            Self::Tables => "tables",
-            Self::CloudQuotas => "cloud_quotas",
-            Self::Monitoring => "monitoring",
-        }
-    }
-
-    pub fn view(self) -> Option<&'static str> {
-        match self {
-            Self::Jobs => Some("JOBS"),
-            Self::JobsTimeline => Some("JOBS_TIMELINE"),
-            Self::Streaming => Some("STREAMING_TIMELINE"),
-            Self::WriteApi => Some("WRITE_API_TIMELINE"),
-            _ => None,
-        }
-    }
-
-    /// Views are billed and required. The other sources degrade to defaults.
-    pub fn is_view(self) -> bool {
-        self.view().is_some()
-    }
-
-    /// Google bills at least 10 MiB a query, and job views have been seen to bill twice that.
-    pub fn least_billed_bytes(self) -> u64 {
-        match self {
-            Self::Jobs | Self::JobsTimeline => 2 * LEAST_BILLED_BYTES,
-            Self::Streaming | Self::WriteApi => LEAST_BILLED_BYTES,
-            _ => 0,
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourceId {
-    pub kind: SourceKind,
+    pub kind: &'static Kind,
     pub project: ProjectId,
     pub scope: Scope,
-    /// Views have one, and other sources do not.
+    /// It is `None` for a source that covers all locations.
     pub location: Option<Location>,
 }
 
 impl SourceId {
-    /// A source that concerns one project in all its locations.
-    pub fn of_project(kind: SourceKind, project: &ProjectId) -> Self {
-        Self { kind, project: project.clone(), scope: Scope::Project, location: None }
+    /// The source of another kind that has the same target and location.
+    pub fn beside(&self, kind: &'static Kind) -> Self {
+        Self { kind, ..self.clone() }
     }
 
-    /// The `tables` source of the same target.
-    pub fn tables(&self) -> Self {
-        Self { kind: SourceKind::Tables, location: None, ..self.clone() }
+    /// The source of another kind that covers all locations of the same target.
+    pub fn of_target(&self, kind: &'static Kind) -> Self {
+        Self { kind, location: None, ..self.clone() }
     }
 
-    pub fn place(&self) -> String {
+    /// What it covers, as in "folder of acme-etl (US)".
+    pub fn target(&self) -> String {
         let target = match self.scope {
             Scope::Project => self.project.to_string(),
             wide => format!("{} of {}", wide.as_str(), self.project),
@@ -94,10 +38,16 @@ impl SourceId {
             None => target,
         }
     }
+
+    /// How the job ids of its cold reads start. A later run finds what they cost by this.
+    pub fn cold_job_prefix(&self) -> String {
+        let target = foldhash::quality::FixedState::default().hash_one(self.target()) as u32;
+        format!("{PROGRAM}_{}_cold_{target:08x}_", self.kind.name)
+    }
 }
 
 impl fmt::Display for SourceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} for {}", self.kind.as_str(), self.place())
+        write!(f, "{} for {}", self.kind.name, self.target())
     }
 }

@@ -1,179 +1,173 @@
 //! The JOBS view.
 
-use super::ledger::{Edges, Key, Labeller, Point, UNFINISHED, points_since};
+use super::ledger::{DayStarts, Key, Point, UNFINISHED, points_since};
+use super::replay::Replayed;
+use super::{Cadence, Enabled, Instances, Kind, Settings, View, view};
+use crate::google::query::LEAST_BILLED_BYTES;
+use crate::google::rest::Api;
 use crate::google::row::{BadCell, Row};
+use crate::job::{Job, JobError, JobKind, Pool, State, Work};
 use crate::name::{Name, TableId};
-use crate::time::HOUR;
+use crate::time::{DAY, HOUR};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct JobKey {
-    /// The project that ran the job, which need not own the table.
-    pub project: Name,
-    pub destination: Destination,
-    pub user: Option<Name>,
-    /// `None` for BigQuery's own background work.
-    pub job_type: Option<Name>,
-    pub statement: Option<Name>,
-    pub state: State,
-    pub batch: bool,
-    pub pool: Pool,
-    pub in_script: bool,
-    /// The destination named a partition.
-    pub decorated: bool,
-    pub error: Option<JobError>,
-}
+pub static JOBS: Kind = Kind {
+    name: "jobs",
+    enabled: Enabled::ByDefault,
+    is_required: true,
+    api: Api::Bigquery,
+    role: "roles/bigquery.resourceViewer",
+    instances: Instances::Locations,
+    cadence: Cadence::View(View {
+        is_signalled: true,
+        is_slowed_last: true,
+        splittable_reach: view::splittable_reach::<Job>,
+        replay: || Replayed::<Job>::boxed("JOBS"),
+    }),
+    // The job views have been seen to bill twice Google's minimum.
+    least_billed_bytes: 2 * LEAST_BILLED_BYTES,
+    feeds_readings: true,
+    read: |poll| view::read::<Job>(poll, "JOBS"),
+};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Destination {
-    Unknown,
-    /// In a dataset whose name starts with `_`: cached results and temporary tables.
-    Hidden,
-    Table(TableId),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum State {
-    Pending,
-    Running,
-    Done,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Pool {
-    OnDemand,
-    /// The free slots for loads and extracts.
-    SharedPipeline,
-    Reservation,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct JobError {
-    pub reason: Name,
-    pub quota: Option<&'static str>,
-}
-
-/// Narrow, because an organization has a million of these.
-#[derive(Clone, Copy, Debug, Default)]
+/// The figures of some jobs that are alike.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct JobSums {
-    /// Billed; of an extract, processed.
+    /// The bytes billed, or for an extract those processed.
     pub bytes: f64,
     pub jobs: u32,
-    /// At least one for each job.
+    /// Each job counts for at least one.
     pub partitions: u32,
     pub most_partitions: u32,
+    /// It is 0 if none has started.
     pub first_started: u32,
-    /// The jobs that were pending at the end of some second.
-    pub waited: u32,
 }
 
 impl JobSums {
-    /// Adds up what the quotas count.
-    fn of<'a>(points: impl IntoIterator<Item = &'a Point<Self>>) -> Self {
-        points.into_iter().fold(Self::default(), |total, Point { sums, .. }| Self {
-            bytes: total.bytes + sums.bytes,
-            jobs: total.jobs.saturating_add(sums.jobs),
-            partitions: total.partitions.saturating_add(sums.partitions),
-            most_partitions: total.most_partitions.max(sums.most_partitions),
-            ..total
-        })
+    pub fn of<'a>(points: impl IntoIterator<Item = &'a Point<Self>>) -> Self {
+        let mut total = Self::default();
+        points.into_iter().for_each(|point| Job::add(&mut total, point.sums));
+        total
+    }
+
+    /// What an unfinished job has used is not known yet.
+    fn unfinished(self) -> Self {
+        Self { jobs: self.jobs, first_started: self.first_started, ..Self::default() }
     }
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct JobTotals {
-    /// By when the jobs ended.
+    /// The jobs that ended in the last 24 hours.
     pub last_day: JobSums,
-    /// By when they were created.
+    /// The jobs that were created since midnight in Los Angeles.
     pub today: JobSums,
 }
 
-impl Key for JobKey {
+impl Key for Job {
     type Sums = JobSums;
     type Totals = JobTotals;
 
     const SQL: &str = include_str!("jobs.sql");
+    const LOOK_BACK: i64 = DAY;
+    const IS_ADDITIVE: bool = true;
 
-    fn decode(row: &Row<'_>, label: Labeller) -> Result<(Self, Point<JobSums>), BadCell> {
+    fn decode(row: &Row<'_>, settings: &Settings) -> Result<(Self, Point<JobSums>), BadCell> {
         let project = row.required(Row::name, "owner")?;
-        let destination = match (row.name("destination_dataset")?, row.name("destination_name")?) {
-            _ if row.flag("is_hidden")? => Destination::Hidden,
+        let table = match (row.name("destination_dataset")?, row.name("destination_name")?) {
             (Some(dataset), Some(table)) => {
                 let project = row.name("destination_project")?.unwrap_or_else(|| project.clone());
-                Destination::Table(TableId { project, dataset, table })
+                Some(TableId { project, dataset, table })
             }
-            _ => Destination::Unknown,
+            _ => None,
         };
-        let error = match (row.name("error_reason")?, row.text("error_message")?) {
-            (None, None) => None,
-            (reason, message) => {
-                let reason = reason.unwrap_or_else(|| "unknown".into());
-                let location = row.text("error_location")?.unwrap_or_default();
-                let quota = label(&reason, location, message.unwrap_or_default());
-                Some(JobError { reason, quota })
+        let error = match row.text("error_sample")? {
+            Some(sample) => {
+                let (location, message) = sample.split_once('\n').unwrap_or(("", sample));
+                Some(JobError::new(row.text("error_reason")?, location, message, settings.name_error))
             }
+            None => None,
         };
-        let key = Self {
+        let (started, ended) = (row.parsed::<u32>("first_started")?, row.time("bucket")?);
+        let job = Self {
             project,
-            destination,
-            user: row.name("user_email")?,
-            job_type: row.name("job_type")?,
-            statement: row.name("statement_type")?,
-            state: match row.text("state")? {
-                Some("PENDING") => State::Pending,
-                Some("RUNNING") => State::Running,
-                Some("DONE") => State::Done,
-                _ => return Err(BadCell("state")),
+            table,
+            is_temporary: row.flag("is_hidden")?,
+            is_decorated: row.flag("decorated")?,
+            user: row.name("principal")?,
+            workload: row.name("workload_name")?,
+            kind: JobKind::new(row.text("job_type")?, row.name("statement")?),
+            state: match (started, ended) {
+                (_, Some(_)) => State::Done,
+                (Some(_), None) => State::Running,
+                (None, None) => State::Pending,
             },
-            batch: row.text("priority")? == Some("BATCH"),
-            pool: match row.text("reservation_id")? {
-                None | Some("") => Pool::OnDemand,
-                Some("default-pipeline") => Pool::SharedPipeline,
-                Some(_) => Pool::Reservation,
-            },
+            is_batch: row.text("priority")? == Some("BATCH"),
+            pool: Pool::new(row.text("reservation_id")?),
             in_script: row.flag("in_script")?,
-            decorated: row.flag("decorated")?,
             error,
         };
-        let point = Point {
-            at: row.time("bucket")?.unwrap_or(UNFINISHED),
-            created: row.required(Row::time, "first_created")?,
-            sums: JobSums {
-                bytes: row.amount("byte_count")?,
-                jobs: row.count("job_count")?,
-                partitions: row.count("partition_count")?,
-                most_partitions: row.count("most_partitions")?,
-                first_started: row.required(Row::parsed, "first_started")?,
-                waited: row.count("waited_count")?,
-            },
+        let sums = JobSums {
+            bytes: row.amount("byte_count")?,
+            jobs: row.count("job_count")?,
+            partitions: row.count("partition_count")?,
+            most_partitions: row.count("most_partitions")?,
+            first_started: started.unwrap_or(0),
         };
-        Ok((key, point))
+        let sums = if ended.is_some() { sums } else { sums.unfinished() };
+        Ok((job, Point::new(ended.unwrap_or(UNFINISHED), row.required(Row::time, "first_created")?, sums)))
     }
 
     fn project(&self) -> &Name {
         &self.project
     }
 
-    /// A Pacific day can have 25 hours, and models count for 48. The SQL reads a little more.
-    fn history(&self, _peak: i64) -> i64 {
-        let hours = if self.statement.as_deref() == Some("CREATE_MODEL") { 49 } else { 25 };
-        hours * HOUR + HOUR / 2
+    fn reservation(&self) -> Option<&Name> {
+        if let Pool::Reservation(id) = &self.pool { Some(id) } else { None }
     }
 
-    fn totals(points: &[Point<JobSums>], edges: Edges) -> JobTotals {
-        JobTotals {
-            last_day: JobSums::of(points_since(points, edges.last_day)),
-            today: JobSums::of(points.iter().filter(|point| point.created >= edges.midnight)),
+    fn retention(settings: &Settings, _: i64) -> i64 {
+        settings.retention
+    }
+
+    fn add(sums: &mut JobSums, other: JobSums) {
+        sums.bytes += other.bytes;
+        sums.jobs = sums.jobs.saturating_add(other.jobs);
+        sums.partitions = sums.partitions.saturating_add(other.partitions);
+        sums.most_partitions = sums.most_partitions.max(other.most_partitions);
+    }
+
+    fn totals(points: &[Point<JobSums>], days: DayStarts) -> JobTotals {
+        let today = points_since(points, days.pacific).iter().filter(|point| point.created() >= days.pacific);
+        JobTotals { last_day: JobSums::of(points_since(points, days.rolling)), today: JobSums::of(today) }
+    }
+
+    fn earlier(&self, point: &Point<JobSums>, time: i64) -> Option<(Self, Point<JobSums>)> {
+        let has_started = (1..time).contains(&point.sums.first_started.into());
+        let state = if has_started { State::Running } else { State::Pending };
+        let point = Point::new(UNFINISHED, point.created(), point.sums.unfinished());
+        Some((Self { state, error: None, ..self.clone() }, point))
+    }
+
+    /// A job waits for 24 hours at most and runs for six, and a model trains for 48.
+    fn lifetime(&self) -> i64 {
+        match (self.kind.work, self.state) {
+            // No quota counts a running continuous query, and every poll would reach back to its start.
+            (Work::Continuous, _) => i64::from(i32::MIN),
+            (_, State::Pending) => 25 * HOUR,
+            (Work::CreateModel, _) => 49 * HOUR,
+            _ => 31 * HOUR,
         }
     }
 
-    fn table(&self) -> Option<&TableId> {
-        match &self.destination {
-            Destination::Table(table) => Some(table),
-            Destination::Unknown | Destination::Hidden => None,
-        }
+    fn shed(&self, totals: &JobTotals) -> Option<(Self, u32)> {
+        self.table.as_ref()?;
+        // Failed and unfinished jobs go last, since they are what an alert would be about.
+        let is_plain = self.error.is_none() && self.state == State::Done;
+        let weight = totals.last_day.partitions.saturating_add(if is_plain { 0 } else { 1000 });
+        Some((Self { table: None, is_temporary: true, is_decorated: false, ..self.clone() }, weight))
     }
 
-    fn weight(&self, totals: &JobTotals) -> f64 {
-        if self.state == State::Done { totals.last_day.partitions.into() } else { 0.0 }
+    fn is_own(&self, account: &Name) -> bool {
+        self.user.as_ref() == Some(account) && self.table.is_none() && self.is_query()
     }
 }

@@ -1,43 +1,51 @@
--- Jobs, grouped by kind and by when they ended. Unfinished jobs have a NULL bucket.
+-- Jobs as they stood at @until, grouped by kind and by when they ended. Unfinished jobs have a NULL bucket.
 -- It names no wide column: query text, job ids and labels would multiply the bytes billed.
-WITH seen AS (
+WITH timed AS (
   SELECT
     {project} AS owner,
-    user_email,
+    -- A federated principal has no address.
+    IFNULL(NULLIF(user_email, ''), principal_subject) AS principal,
     job_type,
-    statement_type,
+    IF(continuous, 'CONTINUOUS', statement_type) AS statement,
     priority,
-    state,
     reservation_id,
     parent_job_id IS NOT NULL AS in_script,
     -- Every SELECT has a hidden table of its own, which must not become a group of its own.
-    STARTS_WITH(destination_table.dataset_id, '_') AS is_hidden,
+    REGEXP_CONTAINS(destination_table.dataset_id, r'{hidden_dataset}') AS is_hidden,
     destination_table.project_id AS table_project,
     destination_table.dataset_id AS table_dataset,
     destination_table.table_id AS table_name,
-    error_result.reason AS error_reason,
-    error_result.location AS error_location,
-    SUBSTR(error_result.message, 1, 1500) AS error_message,
+    error_result.reason AS reason,
+    IF(
+      error_result.reason IS NULL AND error_result.message IS NULL,
+      NULL,
+      CONCAT(SUBSTR(IFNULL(error_result.location, ''), 1, 100), '\n', SUBSTR(IFNULL(error_result.message, ''), 1, 1500))
+    ) AS error_text,
     UNIX_SECONDS(creation_time) AS created,
-    UNIX_SECONDS(IFNULL(start_time, creation_time)) AS started,
-    state = 'PENDING' OR start_time IS NULL OR UNIX_SECONDS(start_time) > UNIX_SECONDS(creation_time) AS waited,
-    IF(state = 'DONE', UNIX_SECONDS(IFNULL(end_time, creation_time)), NULL) AS ended,
-    UNIX_SECONDS(CURRENT_TIMESTAMP()) AS present,
-    total_bytes_billed,
-    total_bytes_processed,
-    total_modified_partitions
+    IF(
+      state != 'PENDING' AND COALESCE(start_time, end_time, creation_time) < @until,
+      UNIX_SECONDS(COALESCE(start_time, end_time, creation_time)),
+      NULL
+    ) AS started,
+    IF(
+      state = 'DONE' AND IFNULL(end_time, creation_time) < @until, UNIX_SECONDS(IFNULL(end_time, creation_time)), NULL
+    ) AS ended,
+    UNIX_SECONDS(LEAST(@until, CURRENT_TIMESTAMP())) AS present,
+    IF(job_type = 'EXTRACT', total_bytes_processed, total_bytes_billed) AS bytes_used,
+    total_modified_partitions,
+    {workload} AS workload_name,
+    {job_id} AS job_name
   FROM {view}
   WHERE creation_time >= @created_since
-    AND creation_time >= TIMESTAMP_SUB(CURRENT_TIMESTAMP(), INTERVAL 72 HOUR)
-    AND (state = 'DONE' OR continuous IS NOT TRUE)
+    AND creation_time >= TIMESTAMP_SUB(LEAST(@until, CURRENT_TIMESTAMP()), INTERVAL @reach_seconds SECOND)
+    AND creation_time < @created_until
 )
 SELECT
   owner,
-  user_email,
+  principal,
   job_type,
-  statement_type,
+  statement,
   priority,
-  state,
   reservation_id,
   in_script,
   is_hidden,
@@ -45,27 +53,31 @@ SELECT
   IF(is_hidden, NULL, table_dataset) AS destination_dataset,
   IF(is_hidden, NULL, SPLIT(table_name, '$')[SAFE_OFFSET(0)]) AS destination_name,
   STRPOS(table_name, '$') > 0 AS decorated,
-  error_reason,
-  error_location,
-  error_message,
+  workload_name,
+  IF(ended IS NULL, NULL, reason) AS error_reason,
+  -- Errors are grouped by the known phrases in them, so that a file name in each makes no new row.
+  IF(
+    ended IS NULL OR error_text IS NULL,
+    NULL,
+    ARRAY_TO_STRING(REGEXP_EXTRACT_ALL(REGEXP_REPLACE(LOWER(error_text), r'[^a-z]+', ' '), r'{error_phrases}'), ',')
+  ) AS error_phrases,
   CASE
-    WHEN NOT is_hidden AND ended >= present - @detail_seconds THEN ended
+    WHEN NOT is_hidden AND ended >= present - @finest_seconds THEN ended
     WHEN ended >= present - @minute_seconds THEN ended - MOD(ended, 60)
     ELSE ended - MOD(ended, 300)
   END AS bucket,
   -- Midnight in Los Angeles is on the hour, so no group spans it.
   DIV(created, 3600) AS created_hour,
+  DIV(created, @step_seconds) AS created_step,
+  DIV(started, @step_seconds) AS started_step,
+  MIN(IF(ended IS NULL, NULL, error_text)) AS error_sample,
+  MAX(job_name) AS job_sample,
   MIN(created) AS first_created,
   MIN(started) AS first_started,
   COUNT(*) AS job_count,
-  COUNTIF(waited) AS waited_count,
-  SUM(IF(job_type = 'EXTRACT', total_bytes_processed, total_bytes_billed)) AS byte_count,
+  SUM(bytes_used) AS byte_count,
   SUM(GREATEST(IFNULL(total_modified_partitions, 1), 1)) AS partition_count,
   MAX(total_modified_partitions) AS most_partitions
-FROM seen
-WHERE ended IS NULL
-  OR (
-    ended >= UNIX_SECONDS(@since)
-    AND ended >= present - IF(statement_type = 'CREATE_MODEL', 50, 26) * 3600
-  )
-GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18
+FROM timed
+WHERE ended IS NULL OR ended >= GREATEST(UNIX_SECONDS(@since), present - @retention_seconds)
+GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19

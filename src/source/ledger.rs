@@ -1,7 +1,7 @@
-//! The time buckets of one view, kept between polls.
+//! The rows of one view, kept between polls.
 //!
-//! A cold poll reads the whole window. A warm poll reads what can have changed and replaces
-//! those buckets, so repeating one is harmless.
+//! A cold read fills the ledger. A warm read covers only what can have changed. Every read replaces
+//! the points in its range, so repeating one is harmless.
 
 use std::collections::BTreeSet;
 use std::hash::Hash;
@@ -9,278 +9,381 @@ use std::hash::Hash;
 use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use indexmap::map::Entry;
 
+use super::range::{PRESENT, Range};
+use super::{Data, Settings};
+use crate::google::query::Answer;
 use crate::google::row::{BadCell, Row};
-use crate::name::{Name, TableId};
+use crate::name::Name;
 use crate::time::{DAY, HOUR, MINUTE, floor, pacific_midnight};
 
 /// The bucket of jobs that have not ended. It sorts last, so every poll replaces it.
-pub const UNFINISHED: i64 = i64::MAX;
+pub const UNFINISHED: i64 = u32::MAX as i64;
 /// The widest bucket. A poll starts on a multiple of it, so that no bucket is replaced in part.
 pub const COARSE_BUCKET: i64 = 5 * MINUTE;
 /// Buckets up to this age are at most a minute wide.
 pub const MINUTE_SPAN: i64 = HOUR;
 /// Covers rounding to a bucket, and a query that starts a little after the time it reports.
 pub const SLACK: i64 = 2 * MINUTE;
-/// A row may appear five minutes after the minute it describes.
-const OVERLAP: i64 = 6 * MINUTE + 30;
-/// For a job whose row first appears when it has already run for a while.
+/// A row may appear this long after the minute that it describes.
+pub const ROW_LAG: i64 = 5 * MINUTE;
+/// Allows for a job whose row first appears when it has already run for a while.
 const CREATION_MARGIN: i64 = 30 * MINUTE;
+/// Past this many entries the least busy tables are shed, which bounds a ledger's memory.
+pub const MAX_ENTRIES: usize = 400_000;
 
-/// Names the quota behind an error's reason, location and message, so that the text can be dropped.
-pub type Labeller = fn(&str, &str, &str) -> Option<&'static str>;
-
-/// What groups the rows of a view. Each key has its own run of points.
+/// What groups the rows of a view. A ledger has one entry for each key.
 pub trait Key: Eq + Hash + Clone + Send + Sync + 'static {
+    /// The figures of one row.
     type Sums: Copy + Send + Sync;
-    /// What is kept ready beside a key's points, so that a large ledger is evaluated without reading them.
+    /// What is kept ready beside an entry's points, so that a large ledger is evaluated without reading them.
     type Totals: Copy + Default + Send + Sync;
 
     const SQL: &str;
+    /// How long before its bucket a row's partition column can lie.
+    const LOOK_BACK: i64;
+    /// Whether reads of different creation times give rows that add up, so that a read can be split.
+    const IS_ADDITIVE: bool;
 
-    /// How far back the finest buckets must reach, given the span of a peak.
-    fn detail_span(peak: i64) -> i64 {
-        peak + SLACK
-    }
-
-    fn decode(row: &Row<'_>, label: Labeller) -> Result<(Self, Point<Self::Sums>), BadCell>;
+    fn decode(row: &Row<'_>, settings: &Settings) -> Result<(Self, Point<Self::Sums>), BadCell>;
     fn project(&self) -> &Name;
-    /// How long its points are kept.
-    fn history(&self, peak: i64) -> i64;
-
-    fn totals(_points: &[Point<Self::Sums>], _edges: Edges) -> Self::Totals {
-        Self::Totals::default()
-    }
-
-    /// The table written to, and how near its points have brought it to a limit.
-    fn table(&self) -> Option<&TableId> {
+    /// The id of the reservation that the rows ran in.
+    fn reservation(&self) -> Option<&Name> {
         None
     }
 
-    fn weight(&self, _totals: &Self::Totals) -> f64 {
-        0.0
+    /// How long a point is kept.
+    fn retention(settings: &Settings, peak_window: i64) -> i64;
+    /// Adds one row's figures to those of another row of the same key.
+    fn add(sums: &mut Self::Sums, other: Self::Sums);
+
+    fn totals(_points: &[Point<Self::Sums>], _days: DayStarts) -> Self::Totals {
+        Self::Totals::default()
+    }
+
+    /// The row as it stood at a time before its bucket had passed, if it existed then.
+    fn earlier(&self, _point: &Point<Self::Sums>, _time: i64) -> Option<(Self, Point<Self::Sums>)> {
+        None
+    }
+
+    /// How long after its creation an unfinished row can be believed.
+    fn lifetime(&self) -> i64 {
+        0
+    }
+
+    /// The same key without its table, and how busy the table is, if the entry may be shed.
+    fn shed(&self, _totals: &Self::Totals) -> Option<(Self, u32)> {
+        None
+    }
+
+    /// Whether the rows can be the exporter's own queries, given the account that it runs as.
+    fn is_own(&self, _account: &Name) -> bool {
+        false
     }
 }
 
+/// One row of a result. Its times are narrow, because an organization has millions of these.
 #[derive(Clone, Copy, Debug)]
 pub struct Point<S> {
-    /// The start of the bucket.
-    pub at: i64,
-    /// The lowest value of the view's partition column in the bucket.
-    pub created: i64,
+    at: u32,
+    created: u32,
     pub sums: S,
 }
 
-/// What a poll must read. A cold one starts at zero, and the SQL applies the view's own window.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Range {
-    pub since: i64,
-    pub created_since: i64,
+impl<S> Point<S> {
+    pub fn new(at: i64, created: i64, sums: S) -> Self {
+        let [at, created] = [at, created].map(|time| time.clamp(0, UNFINISHED) as u32);
+        Self { at, created, sums }
+    }
+
+    /// The start of its bucket.
+    pub fn at(&self) -> i64 {
+        self.at.into()
+    }
+
+    /// The lowest value of the view's partition column among its jobs.
+    pub fn created(&self) -> i64 {
+        self.created.into()
+    }
 }
 
-impl Range {
-    pub const COLD: Self = Self { since: 0, created_since: 0 };
+pub fn points_since<S>(points: &[Point<S>], since: i64) -> &[Point<S>] {
+    &points[points.partition_point(|point| point.at() < since)..]
 }
 
 /// Where the two kinds of day begin.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Edges {
-    pub last_day: i64,
-    pub midnight: i64,
+pub struct DayStarts {
+    /// The last 24 hours, from the start of a bucket.
+    pub rolling: i64,
+    /// The day in Los Angeles.
+    pub pacific: i64,
 }
 
-impl Edges {
+impl DayStarts {
     pub fn at(time: i64) -> Self {
-        Self { last_day: floor(time - DAY, COARSE_BUCKET), midnight: pacific_midnight(time) }
+        Self { rolling: floor(time - DAY, COARSE_BUCKET), pacific: pacific_midnight(time) }
     }
 }
 
-pub type Series<K> = IndexMap<K, Vec<Point<<K as Key>::Sums>>, RandomState>;
-
-/// The result of one poll.
-pub struct Batch<K: Key> {
-    /// When the view was read.
-    pub as_of: i64,
-    pub series: Series<K>,
-}
-
-#[derive(Clone)]
-pub struct Track<K: Key> {
-    /// The bucket of the last point, by which most tracks are passed over unread.
-    pub latest: i64,
-    /// In order of time; several may share a bucket.
+/// The points of one key.
+pub struct Entry<K: Key> {
+    /// They are in order of time, and several may share a bucket.
     pub points: Vec<Point<K::Sums>>,
     pub totals: K::Totals,
-    /// When a point next leaves the last day, or the ledger.
-    changes_at: i64,
+    /// The bucket of the last point, by which most entries are passed over unread.
+    latest: u32,
+    /// When a point next leaves the last day or the ledger. It is 0 if the points have changed.
+    changes_at: u32,
 }
 
-impl<K: Key> Track<K> {
-    /// Drops what has expired and adds up the rest. False if nothing is left.
-    fn refresh(&mut self, history: i64, as_of: i64, edges: Edges) -> bool {
-        self.points.retain(|point| point.at >= as_of - history);
-        self.points.sort_by_key(|point| point.at);
+impl<K: Key> Default for Entry<K> {
+    fn default() -> Self {
+        Self { points: Vec::new(), totals: K::Totals::default(), latest: 0, changes_at: 0 }
+    }
+}
+
+impl<K: Key> Entry<K> {
+    pub fn latest(&self) -> i64 {
+        self.latest.into()
+    }
+
+    fn extend(&mut self, points: &[Point<K::Sums>]) {
+        // Doubling would leave a third of the ledger's memory unused.
+        if self.points.len() + points.len() > self.points.capacity() {
+            self.points.reserve_exact(points.len() + self.points.len() / 3);
+        }
+        self.points.extend_from_slice(points);
+        self.changes_at = 0;
+    }
+
+    /// Drops what has expired, widens old buckets and adds up the rest. False if nothing is left.
+    fn refresh(&mut self, key: &K, state: &State) -> bool {
+        let oldest = state.as_of - state.retention;
+        // The views keep some rows as pending or running for ever, although BigQuery has given up on them.
+        let is_believed =
+            |point: &Point<_>| point.at() < UNFINISHED || point.created() + key.lifetime() > state.as_of;
+        self.points.retain(|point| point.at() >= oldest && is_believed(point));
+        let coarse_until = state.coarse_until();
+        for point in self.points.iter_mut().filter(|point| point.at() < coarse_until) {
+            point.at -= point.at % COARSE_BUCKET as u32;
+        }
+        let group = |point: &Point<K::Sums>| (point.at, point.created() / HOUR);
+        self.points.sort_by_key(group);
+        self.points.dedup_by(|point, kept| {
+            let is_same = point.at() < coarse_until && group(point) == group(kept);
+            if is_same {
+                K::add(&mut kept.sums, point.sums);
+                kept.created = kept.created.min(point.created);
+            }
+            is_same
+        });
+        if self.points.capacity() > 2 * self.points.len() + 4 {
+            self.points.shrink_to_fit();
+        }
         let (Some(first), Some(last)) = (self.points.first(), self.points.last()) else { return false };
-        let of_the_day =
-            points_since(&self.points, edges.last_day).first().map_or(UNFINISHED, |point| point.at);
-        let leaves_the_day = floor(of_the_day, COARSE_BUCKET).saturating_add(COARSE_BUCKET + DAY);
-        self.changes_at = leaves_the_day.min(first.at.saturating_add(history + 1));
-        (self.latest, self.totals) = (last.at, K::totals(&self.points, edges));
+        let of_the_day = points_since(&self.points, state.days.rolling).first().map_or(UNFINISHED, Point::at);
+        let leaves_the_day = floor(of_the_day, COARSE_BUCKET) + COARSE_BUCKET + DAY;
+        let changes_at = leaves_the_day.min(first.at() + state.retention + 1).min(UNFINISHED - 1);
+        self.changes_at = if last.at() == UNFINISHED { 0 } else { changes_at as u32 };
+        (self.latest, self.totals) = (last.at, K::totals(&self.points, state.days));
         true
     }
 }
 
-#[derive(Clone)]
-pub struct Ledger<K: Key> {
+/// The moment that a ledger describes, and the spans that it was read for.
+#[derive(Clone, Copy)]
+pub struct State {
     pub as_of: i64,
-    /// Those of the tracks' totals.
-    pub edges: Edges,
-    /// The span of a peak that it was read for.
-    pub peak: i64,
+    /// The days that the entries' totals cover.
+    pub days: DayStarts,
+    /// How many seconds back peaks are looked for.
+    pub peak_window: i64,
     /// The finest buckets are unbroken from here on.
     pub detailed_since: i64,
-    pub tracks: IndexMap<K, Track<K>, RandomState>,
+    pub retention: i64,
+}
+
+impl State {
+    pub fn new(as_of: i64, peak_window: i64, retention: i64) -> Self {
+        let detailed_since = as_of - peak_window - SLACK;
+        Self { as_of, days: DayStarts::at(as_of), peak_window, detailed_since, retention }
+    }
+
+    fn coarse_until(&self) -> i64 {
+        floor(self.as_of - self.peak_window.max(MINUTE_SPAN) - SLACK, COARSE_BUCKET) - COARSE_BUCKET
+    }
+}
+
+pub struct Ledger<K: Key> {
+    pub state: State,
+    pub entries: IndexMap<K, Entry<K>, RandomState>,
     pub projects: BTreeSet<Name>,
-    /// Where its poll began to read.
-    since: i64,
+    reservations: BTreeSet<Name>,
+    /// The range of its last read, and what Google said beside the rows.
+    range: Range,
+    pub answer: Answer,
+    /// How many tables have been shed, and when that last happened.
+    shed: (usize, i64),
 }
 
 impl<K: Key> Ledger<K> {
-    /// What one poll read.
-    pub fn new(range: Range, Batch { as_of, mut series }: Batch<K>, peak: i64) -> Self {
-        // Evaluation works through a project at a time, which is quicker where they lie together.
-        series.sort_unstable_by(|a, _, b, _| a.project().cmp(b.project()));
-        let edges = Edges::at(as_of);
-        let mut tracks = IndexMap::with_capacity_and_hasher(series.len(), RandomState::default());
-        for (key, points) in series {
-            let mut track = Track { latest: 0, points, totals: K::Totals::default(), changes_at: 0 };
-            if track.refresh(key.history(peak), as_of, edges) {
-                tracks.insert(key, track);
-            }
+    /// An empty ledger for the rows of one read. [`Self::close`] must follow them.
+    pub fn open(range: Range, state: State) -> Self {
+        let (entries, projects, reservations, answer) = Default::default();
+        Self { state, entries, projects, reservations, range, answer, shed: (0, 0) }
+    }
+
+    pub fn push(&mut self, key: K, point: Point<K::Sums>) {
+        let was_full = self.entries.len() == MAX_ENTRIES;
+        self.entries.entry(key).or_default().extend(&[point]);
+        if was_full && self.entries.len() > MAX_ENTRIES {
+            self.refresh(true);
         }
-        let (detailed_since, projects) = (as_of - K::detail_span(peak), projects_of(tracks.keys()));
-        Self { as_of, edges, peak, detailed_since, tracks, projects, since: range.since }
     }
 
-    pub fn next_range(&self) -> Range {
-        let since = floor(self.as_of - OVERLAP, COARSE_BUCKET);
-        let recent = self.tracks.values().filter(|track| track.latest >= since);
-        let reread = recent.flat_map(|track| points_since(&track.points, since));
-        let oldest = reread.map(|point| point.created).fold(since - CREATION_MARGIN, i64::min);
-        Range { since, created_since: oldest }
+    /// Adds the rows up, now that it is known what moment they describe.
+    pub fn close(&mut self, as_of: i64) {
+        self.state = State::new(as_of, self.state.peak_window, self.state.retention);
+        self.refresh(true);
     }
 
-    /// Replaces the buckets that a warm poll has read again, touching no other track.
-    pub fn absorb(&mut self, warm: Self) {
-        let Self { as_of, edges, peak, since, .. } = warm;
-        let all_change = edges.midnight != self.edges.midnight || as_of < self.as_of || peak != self.peak;
-        for track in self.tracks.values_mut().filter(|track| track.latest >= since) {
-            track.points.truncate(track.points.partition_point(|point| point.at < since));
-            track.changes_at = 0;
-        }
-        for (key, fresh) in warm.tracks {
-            match self.tracks.entry(key) {
-                Entry::Vacant(entry) => drop(entry.insert(fresh)),
-                Entry::Occupied(entry) => {
-                    let track = entry.into_mut();
-                    (track.points, track.changes_at) = ([&track.points[..], &fresh.points].concat(), 0);
-                }
-            }
-        }
-        self.tracks.retain(|key, track| {
-            !all_change && as_of < track.changes_at || track.refresh(key.history(peak), as_of, edges)
-        });
-        if since < warm.detailed_since {
-            self.detailed_since = warm.detailed_since;
-        }
-        (self.as_of, self.edges, self.peak) = (as_of, edges, peak);
-        self.projects = projects_of(self.tracks.keys());
-    }
-
-    pub fn tables(&self) -> impl Iterator<Item = (&TableId, f64)> {
-        self.tracks.iter().filter_map(|(key, track)| Some((key.table()?, key.weight(&track.totals))))
-    }
-}
-
-fn projects_of<'a, K: Key>(keys: impl Iterator<Item = &'a K>) -> BTreeSet<Name> {
-    let mut distinct = HashSet::default();
-    keys.map(Key::project).filter(|project| distinct.insert(*project)).cloned().collect()
-}
-
-pub fn points_since<S>(points: &[Point<S>], since: i64) -> &[Point<S>] {
-    &points[points.partition_point(|point| point.at < since)..]
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::source::jobs::{Destination, JobKey, JobSums, JobTotals, Pool, State};
-
-    const START: i64 = 1_800_000_000;
-
-    struct Job {
-        user: u8,
-        created: i64,
-        ended: i64,
-        /// How far its row lags behind it.
-        lag: i64,
-    }
-
-    /// What the SQL of JOBS returns.
-    fn read(jobs: &[Job], range: Range, now: i64) -> Ledger<JobKey> {
-        let mut series = Series::default();
-        for job in jobs.iter().filter(|job| (range.created_since..=now - job.lag).contains(&job.created)) {
-            let is_done = job.ended + job.lag <= now;
-            let key = JobKey {
-                project: format!("p{}", job.user / 8).into(),
-                destination: Destination::Hidden,
-                user: Some(job.user.to_string().into()),
-                job_type: None,
-                statement: None,
-                state: if is_done { State::Done } else { State::Running },
-                batch: false,
-                pool: Pool::OnDemand,
-                in_script: false,
-                decorated: false,
-                error: None,
-            };
-            let at = if is_done { floor(job.ended, MINUTE) } else { UNFINISHED };
-            let point = Point { at, created: job.created, sums: JobSums { jobs: 1, ..JobSums::default() } };
-            if at >= range.since {
-                series.entry(key).or_insert_with(Vec::new).push(point);
-            }
-        }
-        Ledger::new(range, Batch { as_of: now, series }, 10 * MINUTE)
-    }
-
-    fn content(ledger: &Ledger<JobKey>) -> impl PartialEq + std::fmt::Debug + use<> {
-        let track = |(key, track): (&JobKey, &Track<JobKey>)| {
-            let points: BTreeSet<_> = track.points.iter().map(|point| (point.at, point.created)).collect();
-            let JobTotals { last_day, today } = track.totals;
-            (key.clone(), track.latest, track.points.len(), points, last_day.jobs, today.jobs)
+    /// Replaces the points that a later read has covered, touching no other entry.
+    pub fn absorb(&mut self, later: &mut Self) {
+        let Range { since, created_since, created_until, .. } = later.range;
+        let is_covered = |point: &Point<_>| {
+            point.at() >= since && (created_since..created_until).contains(&point.created())
         };
-        (ledger.projects.clone(), ledger.tracks.iter().map(track).collect::<BTreeSet<_>>())
+        for entry in self.entries.values_mut().filter(|entry| entry.latest() >= since) {
+            entry.points.retain(|point| !is_covered(point));
+            entry.changes_at = 0;
+        }
+        for (key, fresh) in std::mem::take(&mut later.entries) {
+            self.entries.entry(key).or_default().extend(&fresh.points);
+        }
+        let earlier = self.state;
+        if later.range.is_open() {
+            (self.state, self.range, self.answer) = (later.state, later.range, later.answer.clone());
+        }
+        let is_all_detailed = since >= later.state.detailed_since;
+        let detailed_since =
+            if is_all_detailed { earlier.detailed_since } else { later.state.detailed_since };
+        self.state.detailed_since = detailed_since.max(earlier.coarse_until());
+        self.shed = (self.shed.0 + later.shed.0, self.shed.1.max(later.shed.1));
+        let State { days, as_of, retention, .. } = self.state;
+        self.refresh(
+            days.pacific != earlier.days.pacific || as_of < earlier.as_of || retention < earlier.retention,
+        );
     }
 
-    #[test]
-    fn warm_polls_equal_a_cold_one_over_days_with_late_rows_long_jobs_and_outages() {
-        for seed in 0..40 {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let jobs: Vec<Job> = (0..120)
-                .map(|_| {
-                    let (user, created) = (random.u8(..40), START + random.i64(0..30 * HOUR));
-                    let longest = [10, 10, 10 * MINUTE, 9 * HOUR][random.usize(..4)];
-                    let (ended, lag) = (created + random.i64(0..longest), random.i64(0..=5 * MINUTE));
-                    Job { user, created, ended, lag }
-                })
-                .collect();
-            let mut warm = read(&jobs, Range::COLD, START + random.i64(0..HOUR));
-            for _ in 0..60 {
-                let now = warm.as_of + [0, 1, MINUTE, 5 * MINUTE, HOUR, 5 * HOUR][random.usize(..6)];
-                warm.absorb(read(&jobs, warm.next_range(), now));
-                assert_eq!(content(&warm), content(&read(&jobs, Range::COLD, now)), "seed {seed}");
-            }
+    fn refresh(&mut self, everything: bool) {
+        let state = self.state;
+        self.entries.retain(|key, entry| {
+            !everything && state.as_of < entry.changes_at.into() || entry.refresh(key, &state)
+        });
+        if self.entries.len() > MAX_ENTRIES {
+            self.shed_tables();
+        } else if self.shed.1 < state.days.rolling {
+            self.shed.0 = 0;
         }
+        self.projects = distinct(self.entries.keys().map(Key::project));
+        self.reservations = distinct(self.entries.keys().filter_map(Key::reservation));
+    }
+
+    /// Forgets the names of the least busy tables. Their jobs still count for their projects.
+    fn shed_tables(&mut self) {
+        let mut weights: Vec<u32> =
+            self.entries.iter().filter_map(|(key, entry)| Some(key.shed(&entry.totals)?.1)).collect();
+        let mut excess = (self.entries.len() - MAX_ENTRIES * 3 / 4).min(weights.len());
+        let Some(last) = excess.checked_sub(1) else { return };
+        let (lighter, &mut heaviest, _) = weights.select_nth_unstable(last);
+        self.shed = (self.shed.0 + excess, self.state.as_of);
+        excess -= lighter.iter().filter(|weight| **weight < heaviest).count();
+        let mut unnamed: IndexMap<K, Vec<Point<K::Sums>>, RandomState> = IndexMap::default();
+        self.entries.retain(|key, entry| match key.shed(&entry.totals) {
+            Some((key, weight)) if weight < heaviest || weight == heaviest && excess > 0 => {
+                excess -= usize::from(weight == heaviest);
+                unnamed.entry(key).or_default().append(&mut entry.points);
+                false
+            }
+            _ => true,
+        });
+        for (key, points) in unnamed {
+            let entry = self.entries.entry(key.clone()).or_default();
+            entry.extend(&points);
+            entry.refresh(&key, &self.state);
+        }
+    }
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a Name>) -> BTreeSet<Name> {
+    let mut seen = HashSet::default();
+    names.filter(|name| seen.insert(*name)).cloned().collect()
+}
+
+/// What the scheduler needs of a ledger, whatever its view.
+pub trait AnyLedger {
+    fn as_of(&self) -> i64;
+    fn projects(&self) -> &BTreeSet<Name>;
+    fn reservations(&self) -> &BTreeSet<Name>;
+    fn answer(&self) -> &Answer;
+    /// What a warm read must cover.
+    fn warm_range(&self) -> Range;
+    /// What covers every row that can have appeared late since `since`.
+    fn range_since(&self, since: i64) -> Range;
+    /// Whether it has had no row for as long as it keeps them, or a day, the exporter's own queries aside.
+    fn is_idle(&self) -> bool;
+    fn shed_tables(&self) -> usize;
+}
+
+impl<K: Key> AnyLedger for Ledger<K> {
+    fn as_of(&self) -> i64 {
+        self.state.as_of
+    }
+
+    fn projects(&self) -> &BTreeSet<Name> {
+        &self.projects
+    }
+
+    fn reservations(&self) -> &BTreeSet<Name> {
+        &self.reservations
+    }
+
+    fn answer(&self) -> &Answer {
+        &self.answer
+    }
+
+    fn warm_range(&self) -> Range {
+        let since = floor(self.state.as_of - ROW_LAG - MINUTE - 30, COARSE_BUCKET);
+        let recent = self.entries.values().filter(|entry| entry.latest() >= since);
+        let reread = recent.flat_map(|entry| points_since(&entry.points, since));
+        let created_since =
+            reread.map(Point::created).fold(since - CREATION_MARGIN.min(K::LOOK_BACK), i64::min);
+        Range { since, created_since, ..Range::cold(PRESENT) }
+    }
+
+    fn range_since(&self, since: i64) -> Range {
+        let (warm, since) = (self.warm_range(), floor(since, COARSE_BUCKET));
+        let created_since = floor(warm.created_since.min(since - K::LOOK_BACK), HOUR);
+        Range { since: since.min(warm.since), created_since, ..warm }
+    }
+
+    fn is_idle(&self) -> bool {
+        let is_own = |key: &K| self.answer.user.as_ref().is_some_and(|account| key.is_own(account));
+        self.entries.iter().all(|(key, entry)| entry.latest() < self.state.days.rolling || is_own(key))
+    }
+
+    fn shed_tables(&self) -> usize {
+        self.shed.0
+    }
+}
+
+impl<K: Key> Data for Ledger<K> {
+    fn merge(&mut self, later: &mut dyn Data) -> bool {
+        later.get_mut().map(|later| self.absorb(later)).is_some()
+    }
+
+    fn ledger(&self) -> Option<&dyn AnyLedger> {
+        Some(self)
     }
 }

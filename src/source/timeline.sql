@@ -13,9 +13,13 @@ WITH by_second AS (
     SUM(IF(IFNULL(statement_type, '') != 'SCRIPT', period_shuffle_ram_usage_ratio, 0)) AS shuffle
   FROM {view}
   WHERE job_creation_time >= @created_since
-    AND job_creation_time >= TIMESTAMP_SUB(CURRENT_TIMESTAMP(), INTERVAL 24 HOUR)
+    AND job_creation_time >= TIMESTAMP_SUB(LEAST(@until, CURRENT_TIMESTAMP()), INTERVAL @reach_seconds SECOND)
+    AND job_creation_time < @until
     AND period_start >= @since
-    AND period_start >= TIMESTAMP_SUB(CURRENT_TIMESTAMP(), INTERVAL @detail_seconds SECOND)
+    AND period_start >= TIMESTAMP_SUB(LEAST(@until, CURRENT_TIMESTAMP()), INTERVAL @retention_seconds SECOND)
+    AND period_start < @until
+    -- Every read leaves out the same old jobs, however far back it happens to reach.
+    AND period_start < TIMESTAMP_ADD(job_creation_time, INTERVAL 24 HOUR)
   GROUP BY 1, 2
 )
 SELECT

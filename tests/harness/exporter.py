@@ -106,7 +106,7 @@ class Exporter:
         self.configure()
 
     def point_at(self, endpoint: str) -> None:
-        for api in ("BIGQUERY", "CLOUD_QUOTAS", "MONITORING"):
+        for api in ("BIGQUERY", "CLOUD_QUOTAS", "MONITORING", "RESERVATIONS", "LOGGING"):
             self.environment[f"BIGQUERY_QUOTA_EXPORTER_ENDPOINTS__{api}"] = endpoint
 
     def use_credentials(self, credentials: dict) -> None:

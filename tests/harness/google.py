@@ -7,7 +7,7 @@ import ssl
 import threading
 from collections.abc import Callable
 
-from . import wire
+from . import listing, wire
 from .engine import Engine
 from .server import Request, Server
 from .warehouse import Answer, ViewNotFound, answer
@@ -43,17 +43,19 @@ class Job:
 
     @property
     def is_cold(self) -> bool:
-        return self.since.year == 1970
+        return "_cold_" in self.reference["jobId"]
 
 
 class Google(Server):
     def __init__(self, engine: Engine, tls: ssl.SSLContext | None = None) -> None:
         self.engine, self.world, self.lock = engine, World("acme-etl"), ENGINE_LOCK
         self.jobs: dict[str, Job] = {}
-        # By "project.dataset.table": partitioned, partitions, fields, missing.
+        # By "project.dataset.table": partitioned, partitions, by, expires_days, fields, missing.
         self.tables: dict[str, dict] = {}
         self.datasets: dict[str, str] = {}
         self.unreachable: list[str] = []
+        # The projects that `projects.list` shows.
+        self.projects: list[str] = []
         # By project; each a QuotaInfo.
         self.quotas: dict[str, list[dict]] = {}
         # By metric path; each (labels, {minutes ago: value}).
@@ -95,6 +97,11 @@ class Google(Server):
             case "POST", ["bigquery", "v2", "projects", _, "jobs", job_id, "cancel"]:
                 self._find(job_id, args).cancelled = True
                 return {"kind": "bigquery#jobCancelResponse"}
+            case "GET", ["bigquery", "v2", "projects", project, "jobs"]:
+                rows = self.world.all_jobs() if args.get("allUsers") == "true" else self._own_jobs()
+                return listing.jobs([r for r in rows if r["project_id"] == project], args, request.all("stateFilter"))
+            case "GET", ["bigquery", "v2", "projects"]:
+                return _one_a_page("projects", [{"id": project} for project in self.projects], args)
             case "GET", ["bigquery", "v2", "projects", _, "datasets"]:
                 listed = [
                     {"datasetReference": {"datasetId": name}, "location": at} for name, at in self.datasets.items()
@@ -128,6 +135,14 @@ class Google(Server):
             job.error = errors.pop(0) if errors else None
             self.jobs[reference["jobId"]] = job
         return job
+
+    def _own_jobs(self) -> list[dict]:
+        """The exporter's queries, as rows of JOBS."""
+        own = World(self.world.project)
+        for job in self.billed():
+            own.now, (project, job_id) = job.started, (job.reference[key] for key in ("projectId", "jobId"))
+            own.jobs(project=project, job_id=job_id, ended="0s", billed=job.answer.billed)
+        return own.all_jobs()
 
     def _find(self, job_id: str, args: dict) -> Job:
         job = self.jobs.get(job_id)
@@ -176,6 +191,9 @@ class Google(Server):
         table = {"tableReference": {}, "schema": {"fields": spec.get("fields", [{"name": "c0", "type": "DATE"}])}}
         if kind := spec.get("partitioned"):
             table |= PARTITIONING[kind] | {"numPartitions": str(spec.get("partitions", 1))}
+        if "timePartitioning" in table:
+            expiry = {"expirationMs": str(spec["expires_days"] * 86_400_000)} if "expires_days" in spec else {}
+            table["timePartitioning"] = table["timePartitioning"] | {"type": spec.get("by", "DAY")} | expiry
         return table
 
     def _time_series(self, args: dict) -> dict:

@@ -32,6 +32,10 @@ class Request:
     def args(self) -> dict[str, str]:
         return dict(urllib.parse.parse_qsl(urllib.parse.urlsplit(self.target).query))
 
+    def all(self, name: str) -> list[str]:
+        """The values of a parameter that may repeat."""
+        return urllib.parse.parse_qs(urllib.parse.urlsplit(self.target).query).get(name, [])
+
     @property
     def body(self) -> dict:
         return json.loads(self.text or "{}")
@@ -123,6 +127,9 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send(*self._answer(request))
 
     def _answer(self, request: Request) -> tuple[int, bytes]:
+        # Google's front end does this before any API sees the request.
+        if request.method == "POST" and "content-length" not in request.headers:
+            return 411, b"<html><title>Error 411 (Length Required)</title></html>"
         try:
             reply = self.server.answer(request)
         except Refusal as refusal:

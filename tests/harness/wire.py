@@ -33,4 +33,6 @@ def json_text(value) -> str | None:
 
 def named_parameter(sent: dict) -> tuple:
     kind = sent["parameterType"]["type"]
+    if kind == "ARRAY":
+        return sent["name"], (["STRING"], [item["value"] for item in sent["parameterValue"]["arrayValues"]])
     return sent["name"], (kind, PARSE[kind](sent["parameterValue"]["value"]))

@@ -2,7 +2,7 @@
 
 use super::{BACK_OFF, BASE, REFUSED_CALLS};
 use crate::quota::catalogue::entry::DefaultLimit::{ByLocation, ByMethod, Fixed};
-use crate::quota::catalogue::entry::{Accuracy, Class, Probe, Quota, Raise, Rule, Unit, Where};
+use crate::quota::catalogue::entry::{Accuracy, ApiUsage, Class, Quota, Raise, Rule, Unit, Where};
 use crate::quota::subject::Per;
 use crate::time::MINUTE;
 
@@ -41,7 +41,7 @@ pub const QUOTAS: &[Quota] = &[
                 ("ProjectService.ListProjects", 10.0),
             ],
         },
-        rules: &[Rule::Monitored(Probe::Requests)],
+        rules: &[Rule::Monitored(ApiUsage::Requests)],
         accuracy: Accuracy::Estimate,
         raise: Raise::Yes,
         says: &["api requests per user per method"],
@@ -63,7 +63,7 @@ pub const QUOTAS: &[Quota] = &[
         unit: Unit::BytesPerMinute,
         default: ByLocation { multi_region: 7.5e9, region: 3.7e9 },
         published: &[(LIST_BYTES, Where::Anywhere)],
-        rules: &[Rule::Monitored(Probe::QuotaRate(LIST_BYTES, MINUTE))],
+        rules: &[Rule::Monitored(ApiUsage::QuotaRate(LIST_BYTES, MINUTE))],
         accuracy: Accuracy::Estimate,
         raise: Raise::Yes,
         says: &["tabledata list bytes"],

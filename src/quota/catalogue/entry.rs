@@ -1,12 +1,12 @@
 //! The shape of a catalogue entry.
 
-use crate::google::metadata::TableFacts;
 use crate::human;
-use crate::quota::job::Job;
-use crate::quota::subject::{Per, Subject};
-use crate::source::SourceKind;
+use crate::job::Job;
+use crate::quota::subject::{Per, SubjectRef};
+use crate::source::Kind;
 use crate::source::ingest::IngestSums;
 use crate::source::jobs::JobSums;
+use crate::source::tables::{Partitioning, TableFacts};
 use crate::source::timeline::TimelineSums;
 use crate::time::{DAY, HOUR};
 
@@ -16,6 +16,8 @@ pub struct Quota {
     pub class: Class,
     pub unit: Unit,
     pub per: Per,
+    /// The kinds of table that it applies to, if it is counted for each table.
+    pub tables: TableKinds,
     pub default: DefaultLimit,
     /// Its ids or metrics in the Cloud Quotas API.
     pub published: &'static [(&'static str, Where)],
@@ -29,12 +31,12 @@ pub struct Quota {
     pub says: &'static [&'static str],
     /// Phrases that open an error of any reason.
     pub begins: &'static [&'static str],
-    /// The codes with which its ingestion view reports a refusal.
-    pub codes: &'static [&'static str],
+    /// The ingestion view whose refused requests are put down to it.
+    pub refusals_from: Option<&'static Kind>,
     pub counts: &'static str,
     pub remedy: &'static [&'static str],
     pub diagnosis: Diagnosis,
-    /// Below Google's BigQuery documentation root.
+    /// The path of its page below the root of Google's BigQuery documentation.
     pub page: &'static str,
 }
 
@@ -51,7 +53,7 @@ pub enum Class {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
-    /// Of the thing named.
+    /// A number of the things that it names.
     Count(&'static str),
     Bytes,
     BytesPerSecond,
@@ -115,33 +117,51 @@ pub enum Period {
     PacificDay,
 }
 
-pub type JobTest = fn(&Job<'_>) -> bool;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TableKinds {
+    All,
+    Partitioned,
+    Only(Partitioning),
+}
 
+pub type JobTest = fn(&Job) -> bool;
+pub type Amount = fn(&JobSums) -> f64;
+
+/// Where a quota's usage comes from.
 #[derive(Clone, Copy)]
 pub enum Rule {
-    /// The sum over a period.
-    Total(Period, JobTest, fn(&JobSums) -> f64),
-    /// The highest of one job in a day.
-    Largest(JobTest, fn(&JobSums) -> f64),
-    /// The most jobs in ten seconds, of those spans that hold a job that can be refused.
-    Burst {
-        counts: JobTest,
-        refusable: JobTest,
-    },
-    /// How many jobs there are now.
-    Unfinished(JobTest),
-    /// How long the oldest job has run.
-    LongestRunning(JobTest),
+    /// The jobs in JOBS that pass a test, counted in some way.
+    Jobs(JobTest, Count),
+    /// The highest minute of JOBS_TIMELINE.
     TimelinePeak(fn(&TimelineSums) -> f64),
     /// The peak minute's mean, from this ingestion view.
-    Throughput(SourceKind, fn(&IngestSums) -> f64),
-    /// Of each table written in the last day.
+    Throughput(&'static Kind, fn(&IngestSums) -> f64),
+    /// A fact about each table that was written in the last day.
     Size(fn(&TableFacts) -> Option<f64>),
-    Monitored(Probe),
+    /// The partitions of each such table, with how fast they grow.
+    Partitions,
+    /// A metric of Cloud Monitoring.
+    Monitored(ApiUsage),
 }
 
 #[derive(Clone, Copy)]
-pub enum Probe {
+pub enum Count {
+    /// The sum over a period.
+    Total(Period, Amount),
+    /// The highest figure of one job in a day.
+    Largest(Amount),
+    /// The most jobs in ten seconds, among the spans that hold a job that can be refused.
+    Burst { refusable: JobTest },
+    /// How many jobs there are now.
+    Unfinished,
+    /// The seconds since the oldest job started.
+    LongestRunning,
+    /// The seconds since the oldest job was created.
+    LongestWait,
+}
+
+#[derive(Clone, Copy)]
+pub enum ApiUsage {
     Connections,
     /// The peak sum of a quota metric over this many seconds.
     QuotaRate(&'static str, i64),
@@ -153,6 +173,11 @@ impl Quota {
         !self.rules.is_empty()
     }
 
+    /// Its first rule, if that reads JOBS.
+    pub fn job_rule(&self) -> Option<(JobTest, Count)> {
+        if let Some(Rule::Jobs(test, count)) = self.rules.first() { Some((*test, *count)) } else { None }
+    }
+
     pub fn url(&self) -> String {
         format!("https://cloud.google.com/bigquery/{}", self.page)
     }
@@ -161,12 +186,12 @@ impl Quota {
     pub fn window(&self) -> String {
         match self.rules.first() {
             None => "none".into(),
-            Some(Rule::Total(Period::PacificDay, ..)) => "pacific_day".into(),
-            Some(Rule::Total(Period::Rolling(span), ..)) => format!("{}h", span / HOUR),
-            Some(Rule::Largest(..)) => format!("{}h", DAY / HOUR),
-            Some(Rule::Burst { .. }) => "10s".into(),
-            Some(Rule::Monitored(Probe::QuotaRate(_, span))) => human::span(*span as f64),
-            Some(Rule::Throughput(..) | Rule::Monitored(Probe::Requests)) => "1m".into(),
+            Some(Rule::Jobs(_, Count::Total(Period::PacificDay, _))) => "pacific_day".into(),
+            Some(Rule::Jobs(_, Count::Total(Period::Rolling(span), _))) => format!("{}h", span / HOUR),
+            Some(Rule::Jobs(_, Count::Largest(_))) => format!("{}h", DAY / HOUR),
+            Some(Rule::Jobs(_, Count::Burst { .. })) => "10s".into(),
+            Some(Rule::Monitored(ApiUsage::QuotaRate(_, span))) => human::span(*span as f64),
+            Some(Rule::Throughput(..) | Rule::Monitored(ApiUsage::Requests)) => "1m".into(),
             Some(_) => "instant".into(),
         }
     }
@@ -187,16 +212,17 @@ impl Quota {
 }
 
 impl DefaultLimit {
-    pub fn for_subject(self, subject: &Subject) -> Option<f64> {
+    pub fn for_subject(self, subject: SubjectRef<'_>) -> Option<f64> {
         match self {
             Self::None | Self::OnlyIfConfigured => None,
             Self::Fixed(value) => Some(value),
             Self::ByLocation { multi_region, region } => {
-                let location = subject.location.as_ref()?;
-                Some(if location.is_multi_region() { multi_region } else { region })
+                // Where Google names no location, the higher limit cannot cause a false page.
+                let is_regional = subject.location.is_some_and(|location| !location.is_multi_region());
+                Some(if is_regional { region } else { multi_region })
             }
             Self::ByMethod { usual, except } => {
-                let method = subject.method.as_deref().unwrap_or_default();
+                let method = subject.method.map_or("", |method| method);
                 let exception = except.iter().find(|(name, _)| method.ends_with(name));
                 Some(exception.map_or(usual, |(_, value)| *value))
             }

@@ -1,10 +1,10 @@
 //! Quotas on streaming inserts and the Storage Write API.
 
-use super::{BASE, REFUSED_CALLS};
+use super::{BASE, GIB, MIB, REFUSED_CALLS};
 use crate::quota::catalogue::entry::DefaultLimit::{ByLocation, Fixed, OnlyIfConfigured};
-use crate::quota::catalogue::entry::{Accuracy, Class, Diagnosis, Probe, Quota, Raise, Rule, Unit, Where};
+use crate::quota::catalogue::entry::{Accuracy, ApiUsage, Class, Diagnosis, Quota, Raise, Rule, Unit, Where};
 use crate::quota::subject::Per;
-use crate::source::SourceKind::{Streaming, WriteApi};
+use crate::source::ingest;
 use crate::time::{HOUR, MINUTE};
 
 /// Google documents throughput by the second and configures it by the minute.
@@ -49,10 +49,10 @@ pub const QUOTAS: &[Quota] = &[
             ("bigquery.googleapis.com/quota/streaming/insert_bytes", Where::Regions),
         ],
         published_scale: PER_MINUTE,
-        rules: &[Rule::Throughput(Streaming, |sums| sums.bytes)],
+        rules: &[Rule::Throughput(&ingest::STREAMING, |sums| sums.bytes)],
         raise: Raise::Yes,
         says: &["insert bytes per second"],
-        codes: &["QUOTA_EXCEEDED", "RATE_LIMIT_EXCEEDED"],
+        refusals_from: Some(&ingest::STREAMING),
         counts: "Bytes sent with `tabledata.insertAll` to all of a project's tables, as the peak \
             minute's mean, without requests refused for quota. Shorter spikes cannot be seen. The view \
             does not say which limit refused a request, so all its quota errors appear here.",
@@ -67,18 +67,19 @@ pub const QUOTAS: &[Quota] = &[
     Quota {
         id: "write_api_throughput",
         title: "Storage Write API throughput",
-        default: ByLocation { multi_region: 3e9, region: 300e6 },
+        default: ByLocation { multi_region: 3.0 * GIB, region: 300.0 * MIB },
         published: &[
             ("AppendBytesThroughputPerProject", Where::Us),
             ("AppendBytesThroughputPerProjectEU", Where::Eu),
             ("AppendBytesThroughputPerProjectRegion", Where::Regions),
         ],
         published_scale: PER_MINUTE,
-        rules: &[Rule::Throughput(WriteApi, |sums| sums.bytes)],
+        rules: &[Rule::Throughput(&ingest::WRITE_API, |sums| sums.bytes)],
         says: &["appendrows throughput", "appendbytesthroughputperproject"],
-        codes: &["RESOURCE_EXHAUSTED"],
+        refusals_from: Some(&ingest::WRITE_API),
         counts: "Bytes appended to the tables that a project owns, as the peak minute's mean, without \
-            refused requests. Shorter spikes cannot be seen. Every `RESOURCE_EXHAUSTED` in the view \
+            refused requests. Google documents the limits as 3 GB and 300 MB a second, but sets them in \
+            binary units. Shorter spikes cannot be seen. Every `RESOURCE_EXHAUSTED` in the view \
             appears here, whichever limit caused it.",
         remedy: &[
             "Above 80% sustained, ask for more throughput and connections together, with 25 to 50% to spare.",
@@ -98,7 +99,7 @@ pub const QUOTAS: &[Quota] = &[
             ("ConcurrentWriteConnectionsPerProjectEU", Where::Eu),
             ("ConcurrentWriteConnectionsPerProjectRegion", Where::Regions),
         ],
-        rules: &[Rule::Monitored(Probe::Connections)],
+        rules: &[Rule::Monitored(ApiUsage::Connections)],
         accuracy: Accuracy::Estimate,
         says: &["concurrent connections", "concurrent write connections"],
         counts: "Open connections of clients whose credentials belong to the project, from Cloud \
@@ -117,7 +118,7 @@ pub const QUOTAS: &[Quota] = &[
         class: Class::Rate,
         unit: Unit::Count("streams"),
         default: Fixed(10_000.0),
-        rules: &[Rule::Monitored(Probe::QuotaRate(
+        rules: &[Rule::Monitored(ApiUsage::QuotaRate(
             "bigquerystorage.googleapis.com/write/create_stream_requests",
             HOUR,
         ))],
@@ -136,7 +137,7 @@ pub const QUOTAS: &[Quota] = &[
         id: "streaming_rows_per_project",
         title: "Streamed rows per project, with insertId",
         unit: Unit::Count("rows_per_second"),
-        rules: &[Rule::Throughput(Streaming, |sums| sums.rows)],
+        rules: &[Rule::Throughput(&ingest::STREAMING, |sums| sums.rows)],
         says: &["streaming insert rows per second"],
         counts: "Rows streamed with `insertId`. Google no longer publishes this limit; it was reported \
             as 500,000 a second in US and EU and 100,000 elsewhere. The view cannot tell which rows had \
@@ -148,7 +149,7 @@ pub const QUOTAS: &[Quota] = &[
         title: "Streamed rows per table, with insertId",
         unit: Unit::Count("rows_per_second"),
         per: Per::Table,
-        rules: &[Rule::Throughput(Streaming, |sums| sums.rows)],
+        rules: &[Rule::Throughput(&ingest::STREAMING, |sums| sums.rows)],
         says: &["your table * streaming insert rows per second"],
         counts: "Rows streamed into one table with `insertId`. Google no longer publishes this limit; \
             it was 100,000 a second. All rows are counted.",
@@ -158,7 +159,7 @@ pub const QUOTAS: &[Quota] = &[
         id: "streaming_bytes_per_table",
         title: "Streamed bytes per table, with insertId",
         per: Per::Table,
-        rules: &[Rule::Throughput(Streaming, |sums| sums.bytes)],
+        rules: &[Rule::Throughput(&ingest::STREAMING, |sums| sums.bytes)],
         says: &["your table * insert bytes per second"],
         counts: "Bytes streamed into one table with `insertId`. Google no longer publishes this limit; \
             it was 100 MB a second. All bytes are counted.",

@@ -8,10 +8,18 @@ mod queries;
 mod tables;
 mod transfers;
 
-use self::entry::{Accuracy, Class, DefaultLimit, Diagnosis, Quota, Raise, Rule, Unit};
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+
+use self::entry::{Accuracy, Class, Count, DefaultLimit, Diagnosis, Period, Quota, Raise, TableKinds, Unit};
+use super::measure::daily::FORECAST_HISTORY;
 use super::subject::Per;
 use crate::human::{GIB, MIB, TIB};
-use crate::source::SourceKind;
+use crate::time::HOUR;
+
+/// What an unpartitioned table is allowed in a day, which is the lowest of the limits by kind.
+pub const TABLE_MODIFICATIONS: f64 = 1500.0;
 
 const FAILED_JOBS: Diagnosis = Diagnosis::Sql(include_str!("diagnosis/failed_jobs.sql"));
 const REFUSED_CALLS: Diagnosis = Diagnosis::AuditLog(
@@ -31,6 +39,7 @@ const BASE: Quota = Quota {
     class: Class::Rate,
     unit: Unit::Count("jobs"),
     per: Per::Location,
+    tables: TableKinds::All,
     default: DefaultLimit::None,
     published: &[],
     published_scale: 1.0,
@@ -39,7 +48,7 @@ const BASE: Quota = Quota {
     raise: Raise::Unlikely,
     says: &[],
     begins: &[],
-    codes: &[],
+    refusals_from: None,
     counts: "",
     remedy: &[],
     diagnosis: FAILED_JOBS,
@@ -76,14 +85,18 @@ pub fn all() -> impl Iterator<Item = &'static Quota> {
 }
 
 pub fn by_id(id: &str) -> Option<&'static Quota> {
-    all().find(|quota| quota.id == id)
+    static BY_ID: LazyLock<HashMap<&str, &Quota>> =
+        LazyLock::new(|| all().map(|quota| (quota.id, quota)).collect());
+    BY_ID.get(id).copied()
 }
 
-/// The quota for which an ingestion view's `code` is a refusal.
-pub fn refusing(view: SourceKind, code: &str) -> Option<&'static Quota> {
-    ingestion::QUOTAS.iter().find(|quota| {
-        quota.codes.contains(&code) && matches!(quota.rules, [Rule::Throughput(kind, _)] if *kind == view)
-    })
+/// How long the ledger must keep a job: for the longest window, or for the forecast, and a little more.
+pub fn retention() -> i64 {
+    let windows = all().filter_map(|quota| match quota.job_rule()? {
+        (_, Count::Total(Period::Rolling(seconds), _)) => Some(seconds),
+        _ => None,
+    });
+    windows.fold(FORECAST_HISTORY, i64::max) + HOUR / 2
 }
 
 #[cfg(test)]

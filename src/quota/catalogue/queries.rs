@@ -1,9 +1,10 @@
 //! Quotas on a project's queries.
 
 use super::{ASK_SUPPORT, BACK_OFF, BASE, GIB, MIB, TIB};
+use crate::job::{JobType, Work};
 use crate::quota::catalogue::entry::DefaultLimit::Fixed;
 use crate::quota::catalogue::entry::Period::{PacificDay, Rolling};
-use crate::quota::catalogue::entry::{Accuracy, Class, Diagnosis, Quota, Raise, Rule, Unit, Where};
+use crate::quota::catalogue::entry::{Accuracy, Class, Count, Diagnosis, Quota, Raise, Rule, Unit, Where};
 use crate::quota::subject::Per;
 use crate::time::{DAY, HOUR};
 
@@ -31,7 +32,7 @@ pub const QUOTAS: &[Quota] = &[
         default: Fixed(200.0 * TIB),
         published: &[("QueryUsagePerDay", Where::Anywhere)],
         published_scale: MIB,
-        rules: &[Rule::Total(PacificDay, |job| job.is_on_demand_query(), |sums| sums.bytes)],
+        rules: &[Rule::Jobs(|job| job.is_on_demand_query(), Count::Total(PacificDay, |sums| sums.bytes))],
         accuracy: Accuracy::LowerBound,
         raise: Raise::Yes,
         says: &["queryusageperday", "query usage per day"],
@@ -56,10 +57,9 @@ pub const QUOTAS: &[Quota] = &[
         per: Per::User,
         published: &[("QueryUsagePerUserPerDay", Where::Anywhere)],
         published_scale: MIB,
-        rules: &[Rule::Total(
-            PacificDay,
-            |job| job.is_on_demand_query() && job.key.user.is_some(),
-            |sums| sums.bytes,
+        rules: &[Rule::Jobs(
+            |job| job.is_on_demand_query() && job.user.is_some(),
+            Count::Total(PacificDay, |sums| sums.bytes),
         )],
         accuracy: Accuracy::LowerBound,
         raise: Raise::Yes,
@@ -80,7 +80,7 @@ pub const QUOTAS: &[Quota] = &[
         unit: Unit::Count("queries"),
         default: Fixed(1000.0),
         rules: &[
-            Rule::Unfinished(|job| job.is_pending() && job.is_type("QUERY") && !job.key.batch),
+            Rule::Jobs(|job| job.is_pending() && job.is_query() && !job.is_batch, Count::Unfinished),
             Rule::TimelinePeak(|minute| minute.queued_interactive),
         ],
         accuracy: Accuracy::Estimate,
@@ -102,7 +102,7 @@ pub const QUOTAS: &[Quota] = &[
         unit: Unit::Count("queries"),
         default: Fixed(20_000.0),
         rules: &[
-            Rule::Unfinished(|job| job.is_pending() && job.is_type("QUERY") && job.key.batch),
+            Rule::Jobs(|job| job.is_pending() && job.is_query() && job.is_batch, Count::Unfinished),
             Rule::TimelinePeak(|minute| minute.queued_batch),
         ],
         accuracy: Accuracy::Estimate,
@@ -116,7 +116,10 @@ pub const QUOTAS: &[Quota] = &[
         id: "pending_jobs",
         title: "Pending jobs",
         default: Fixed(50_000.0),
-        rules: &[Rule::Unfinished(|job| job.is_pending()), Rule::TimelinePeak(|minute| minute.pending)],
+        rules: &[
+            Rule::Jobs(|job| job.is_pending(), Count::Unfinished),
+            Rule::TimelinePeak(|minute| minute.pending),
+        ],
         accuracy: Accuracy::Exact,
         raise: Raise::No,
         says: &["in the pending state"],
@@ -129,7 +132,7 @@ pub const QUOTAS: &[Quota] = &[
         id: "concurrent_script_queries",
         title: "Scripts running at once",
         default: Fixed(1000.0),
-        rules: &[Rule::Unfinished(|job| job.is_running() && job.is_script())],
+        rules: &[Rule::Jobs(|job| job.is_running() && job.is_script(), Count::Unfinished)],
         accuracy: Accuracy::Exact,
         says: &["concurrent script queries", "concurrent scripts", "concurrent multi statement queries"],
         counts: "Multi-statement queries running now.",
@@ -147,10 +150,9 @@ pub const QUOTAS: &[Quota] = &[
         unit: Unit::Count("statements"),
         per: Per::Project,
         default: Fixed(20_000.0),
-        rules: &[Rule::Total(
-            Rolling(2 * DAY),
-            |job| job.is_statement(&["CREATE_MODEL"]) && job.is_charged(),
-            |sums| sums.jobs.into(),
+        rules: &[Rule::Jobs(
+            |job| job.does(Work::CreateModel) && job.is_charged(),
+            Count::Total(Rolling(2 * DAY), |sums| sums.jobs.into()),
         )],
         accuracy: Accuracy::Estimate,
         raise: Raise::Yes,
@@ -170,11 +172,14 @@ pub const QUOTAS: &[Quota] = &[
         class: Class::PerJob,
         unit: Unit::Seconds,
         default: Fixed((6 * HOUR) as f64),
-        rules: &[Rule::LongestRunning(|job| {
-            // Automatic refreshes of materialized views appear as CALL.
-            let has_longer_limit = job.is_statement(&["SCRIPT", "CREATE_MODEL", "CALL"]);
-            job.is_running() && (job.is_type("QUERY") || job.is_type("LOAD")) && !has_longer_limit
-        })],
+        rules: &[Rule::Jobs(
+            |job| {
+                // Automatic refreshes of materialized views appear as CALL.
+                let has_longer_limit = job.is_statement(&["SCRIPT", "CREATE_MODEL", "CALL"]);
+                job.is_running() && (job.is_query() || job.is_type(JobType::Load)) && !has_longer_limit
+            },
+            Count::LongestRunning,
+        )],
         accuracy: Accuracy::Estimate,
         begins: &[
             "operation timed out after # hours",

@@ -1,11 +1,14 @@
 //! Quotas of one table or dataset.
 
-use super::{BACK_OFF, BASE, REFUSED_CALLS};
-use crate::google::metadata::Partitioning;
+use super::{BACK_OFF, BASE, REFUSED_CALLS, TABLE_MODIFICATIONS};
+use crate::job::{Job, Work};
 use crate::quota::catalogue::entry::DefaultLimit::Fixed;
 use crate::quota::catalogue::entry::Period::Rolling;
-use crate::quota::catalogue::entry::{Accuracy, Class, Diagnosis, Quota, Raise, Rule, Unit};
+use crate::quota::catalogue::entry::{
+    Accuracy, Class, Count, Diagnosis, Quota, Raise, Rule, TableKinds, Unit,
+};
 use crate::quota::subject::Per;
+use crate::source::tables::Partitioning;
 use crate::time::DAY;
 
 const WRITERS: Diagnosis = Diagnosis::Sql(include_str!("diagnosis/table_writers.sql"));
@@ -30,6 +33,8 @@ const RATE_REMEDY: &[&str] = &[
     "If jobs do not explain it, look in the audit log for `PatchTable`, `UpdateTable` and `InsertTable` calls.",
 ];
 
+const UPDATES: &[Rule] = &[Rule::Jobs(Job::is_table_update, Count::Burst { refusable: |job| !job.is_dml() })];
+
 const TABLE: Quota = Quota { per: Per::Table, diagnosis: WRITERS, ..BASE };
 
 pub const QUOTAS: &[Quota] = &[
@@ -37,12 +42,9 @@ pub const QUOTAS: &[Quota] = &[
         id: "table_modifications_per_day",
         title: "Table modifications per day",
         class: Class::Daily,
-        default: Fixed(1500.0),
-        rules: &[Rule::Total(
-            Rolling(DAY),
-            |job| job.is_write() && job.is_into(Partitioning::None),
-            |sums| sums.jobs.into(),
-        )],
+        default: Fixed(TABLE_MODIFICATIONS),
+        tables: TableKinds::Only(Partitioning::None),
+        rules: &[Rule::Jobs(Job::is_write, Count::Total(Rolling(DAY), |sums| sums.jobs.into()))],
         accuracy: Accuracy::Estimate,
         raise: Raise::No,
         says: &["imports or query appends", "load job per table", "table modifications per day"],
@@ -65,11 +67,8 @@ pub const QUOTAS: &[Quota] = &[
         class: Class::Daily,
         unit: Unit::Count("partitions"),
         default: Fixed(30_000.0),
-        rules: &[Rule::Total(
-            Rolling(DAY),
-            |job| job.is_write() && job.is_into(Partitioning::Column),
-            |sums| sums.partitions.into(),
-        )],
+        tables: TableKinds::Only(Partitioning::Column),
+        rules: &[Rule::Jobs(Job::is_write, Count::Total(Rolling(DAY), |sums| sums.partitions.into()))],
         accuracy: Accuracy::LowerBound,
         raise: Raise::No,
         says: &["partition modifications * column"],
@@ -86,11 +85,8 @@ pub const QUOTAS: &[Quota] = &[
         class: Class::Daily,
         unit: Unit::Count("partitions"),
         default: Fixed(11_000.0),
-        rules: &[Rule::Total(
-            Rolling(DAY),
-            |job| job.is_write() && job.is_into(Partitioning::IngestionTime),
-            |sums| sums.partitions.into(),
-        )],
+        tables: TableKinds::Only(Partitioning::IngestionTime),
+        rules: &[Rule::Jobs(Job::is_write, Count::Total(Rolling(DAY), |sums| sums.partitions.into()))],
         accuracy: Accuracy::LowerBound,
         says: &["partition modifications"],
         counts: "Each partition that a load, copy or query job appends to or overwrites, in a table \
@@ -106,9 +102,10 @@ pub const QUOTAS: &[Quota] = &[
         class: Class::PerJob,
         unit: Unit::Count("partitions"),
         default: Fixed(4000.0),
-        rules: &[Rule::Largest(
-            |job| (job.is_write() || job.is_dml()) && job.is_into_partitioned(),
-            |sums| sums.most_partitions.into(),
+        tables: TableKinds::Partitioned,
+        rules: &[Rule::Jobs(
+            |job| job.is_write() || job.is_dml(),
+            Count::Largest(|sums| sums.most_partitions.into()),
         )],
         accuracy: Accuracy::LowerBound,
         begins: &["too many partitions produced by", "too many partitions modified"],
@@ -123,10 +120,8 @@ pub const QUOTAS: &[Quota] = &[
         title: "Table updates in 10 seconds",
         unit: Unit::Count("updates"),
         default: Fixed(5.0),
-        rules: &[Rule::Burst {
-            counts: |job| job.is_into(Partitioning::None) && (job.is_write() || job.is_ddl() || job.is_dml()),
-            refusable: |job| !job.is_dml(),
-        }],
+        tables: TableKinds::Only(Partitioning::None),
+        rules: UPDATES,
         accuracy: Accuracy::LowerBound,
         raise: Raise::No,
         says: &["table update operations"],
@@ -143,10 +138,8 @@ pub const QUOTAS: &[Quota] = &[
         title: "Partitioned table updates in 10 seconds",
         unit: Unit::Count("updates"),
         default: Fixed(50.0),
-        rules: &[Rule::Burst {
-            counts: |job| job.is_into_partitioned() && (job.is_write() || job.is_ddl() || job.is_dml()),
-            refusable: |job| !job.is_dml(),
-        }],
+        tables: TableKinds::Partitioned,
+        rules: UPDATES,
         accuracy: Accuracy::LowerBound,
         raise: Raise::No,
         says: &["partitioned table update operations"],
@@ -163,7 +156,7 @@ pub const QUOTAS: &[Quota] = &[
         class: Class::Queue,
         unit: Unit::Count("statements"),
         default: Fixed(20.0),
-        rules: &[Rule::Unfinished(|job| job.is_queued_dml(&["UPDATE", "DELETE", "MERGE"]))],
+        rules: &[Rule::Jobs(|job| job.is_queued_dml(Work::Mutate), Count::Unfinished)],
         accuracy: Accuracy::Estimate,
         raise: Raise::No,
         says: &[
@@ -194,11 +187,11 @@ pub const QUOTAS: &[Quota] = &[
         class: Class::Queue,
         unit: Unit::Count("statements"),
         default: Fixed(100.0),
-        rules: &[Rule::Unfinished(|job| job.is_queued_dml(&["INSERT"]))],
+        rules: &[Rule::Jobs(|job| job.is_queued_dml(Work::Insert), Count::Unfinished)],
         accuracy: Accuracy::Estimate,
         says: &["insert statements outstanding", "insert dml statements outstanding"],
         counts: "Pending INSERT statements. After 1,500 in a day a table runs ten at a time, and a \
-            hundred more may wait.",
+            hundred more may wait. The error reads as for other DML; the statement tells them apart.",
         remedy: &["Insert many rows in one statement.", USE_WRITE_API],
         diagnosis: DML_QUEUES,
         page: "quotas#data-manipulation-language-statements",
@@ -209,7 +202,7 @@ pub const QUOTAS: &[Quota] = &[
         title: "DML statements in 10 seconds",
         unit: Unit::Count("statements"),
         default: Fixed(25.0),
-        rules: &[Rule::Burst { counts: |job| job.is_dml(), refusable: |_| true }],
+        rules: &[Rule::Jobs(Job::is_dml, Count::Burst { refusable: |_| true })],
         accuracy: Accuracy::Estimate,
         says: &["table dml * operations"],
         counts: "DML statements of every kind on one table, by when they ended.",
@@ -224,7 +217,7 @@ pub const QUOTAS: &[Quota] = &[
         class: Class::Size,
         unit: Unit::Count("partitions"),
         default: Fixed(10_000.0),
-        rules: &[Rule::Size(|table| table.partitions.filter(|_| table.partitioning != Partitioning::None))],
+        rules: &[Rule::Partitions],
         accuracy: Accuracy::Exact,
         says: &[
             "partitions when the job finishes",
@@ -232,8 +225,9 @@ pub const QUOTAS: &[Quota] = &[
             "partitions per partitioned table",
         ],
         begins: &["table * will have # partitions"],
-        counts: "The partitions of each table written in the last day, read hourly. Hourly partitions \
-            reach the limit in 416 days.",
+        counts: "The partitions of each table written in the last day, read hourly. A table that is partitioned \
+            by time gains one in each period until its partitions expire, so hourly ones reach the limit in \
+            416 days. It is high within 30 days of the limit, and running out within one.",
         remedy: &[
             "Set `partition_expiration_days`, or move old partitions to another table.",
             COARSER_PARTITIONS,

@@ -1,9 +1,10 @@
 //! Quotas on load, copy and extract jobs.
 
 use super::{ASK_SUPPORT, BASE, TIB};
+use crate::job::JobType;
 use crate::quota::catalogue::entry::DefaultLimit::Fixed;
 use crate::quota::catalogue::entry::Period::Rolling;
-use crate::quota::catalogue::entry::{Accuracy, Class, Diagnosis, Quota, Raise, Rule, Unit, Where};
+use crate::quota::catalogue::entry::{Accuracy, Class, Count, Diagnosis, Quota, Raise, Rule, Unit, Where};
 use crate::quota::subject::Per;
 use crate::time::DAY;
 
@@ -27,10 +28,9 @@ pub const QUOTAS: &[Quota] = &[
     Quota {
         id: "load_jobs_per_day",
         title: "Load jobs per day",
-        rules: &[Rule::Total(
-            Rolling(DAY),
-            |job| job.is_type("LOAD") && job.is_charged(),
-            |sums| sums.jobs.into(),
+        rules: &[Rule::Jobs(
+            |job| job.is_type(JobType::Load) && job.is_charged(),
+            Count::Total(Rolling(DAY), |sums| sums.jobs.into()),
         )],
         accuracy: Accuracy::Estimate,
         raise: Raise::No,
@@ -48,16 +48,15 @@ pub const QUOTAS: &[Quota] = &[
     Quota {
         id: "copy_jobs_per_day",
         title: "Copy jobs per day",
-        rules: &[Rule::Total(
-            Rolling(DAY),
-            |job| job.is_type("COPY") && job.is_charged(),
-            |sums| sums.jobs.into(),
+        rules: &[Rule::Jobs(
+            |job| job.is_type(JobType::Copy) && job.is_charged(),
+            Count::Total(Rolling(DAY), |sums| sums.jobs.into()),
         )],
         accuracy: Accuracy::LowerBound,
         raise: Raise::Yes,
         says: &["copies per project", "copy jobs per project"],
-        counts: "Copy jobs in all watched locations, failed ones, clones and snapshots included. JOBS \
-            omits copies between regions.",
+        counts: "Copy jobs in all watched locations, failed ones included. Clones and snapshots count \
+            if a copy job made them, but not if SQL did. JOBS omits copies between regions.",
         remedy: &["Copy whole tables instead of single partitions, and back up less often.", ASK_SUPPORT],
         page: "quotas#copy_jobs",
         ..DAILY
@@ -65,7 +64,10 @@ pub const QUOTAS: &[Quota] = &[
     Quota {
         id: "extract_jobs_per_day",
         title: "Extract jobs per day",
-        rules: &[Rule::Total(Rolling(DAY), |job| job.is_shared_extract(), |sums| sums.jobs.into())],
+        rules: &[Rule::Jobs(
+            |job| job.is_shared_extract(),
+            Count::Total(Rolling(DAY), |sums| sums.jobs.into()),
+        )],
         accuracy: Accuracy::Estimate,
         says: &["extracts per project", "exports per project", "extract jobs per", "export jobs per"],
         counts: "Extract jobs on the free shared pool, in all watched locations.",
@@ -82,7 +84,7 @@ pub const QUOTAS: &[Quota] = &[
         unit: Unit::Bytes,
         default: Fixed(50.0 * TIB),
         published: &[("ExtractBytesPerDay", Where::Anywhere)],
-        rules: &[Rule::Total(Rolling(DAY), |job| job.is_shared_extract(), |sums| sums.bytes)],
+        rules: &[Rule::Jobs(|job| job.is_shared_extract(), Count::Total(Rolling(DAY), |sums| sums.bytes))],
         accuracy: Accuracy::Estimate,
         raise: Raise::Yes,
         says: &["extractbytesperday", "extract bytes per day"],

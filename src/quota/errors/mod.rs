@@ -3,5 +3,6 @@
 pub mod classify;
 mod connectivity;
 pub mod pasted;
+pub mod phrases;
 pub mod reasons;
 pub mod service;

@@ -1,52 +1,71 @@
 //! Throughput, from the two ingestion views.
 
-use std::collections::BTreeMap;
-
-use super::{Measure, Measures, by_subject, highest};
-use crate::quota::activity::{Activity, Part};
-use crate::quota::catalogue;
+use super::{Emit, Measurement, by_subject, highest};
+use crate::quota::activity::{Activity, Covered};
 use crate::quota::subject::Per;
-use crate::source::SourceKind;
-use crate::source::ingest::{IngestKey, IngestSums};
-use crate::time::{MINUTE, floor};
+use crate::source::Kind;
+use crate::source::ingest::{IngestKey, IngestSums, RequestOutcome};
+use crate::time::{DAY, MINUTE, floor};
 
 const SUSTAINED_MINUTES: usize = 30;
-/// Ordinary traffic wobbles by less than this.
-const RISING_MARGIN: f64 = 1.05;
 
-pub fn throughput<'a>(
-    per: Per,
-    kind: SourceKind,
-    activity: &'a Activity<'a>,
-    amount: fn(&IngestSums) -> f64,
-) -> Measures<'a> {
-    let subject_of = |part: &Part<'a, IngestKey>| {
-        let IngestKey { project, table, code } = part.key;
-        let counts = catalogue::refusing(kind, code).is_none() && (per != Per::Table || table.is_some());
-        counts.then(|| per.narrow(project, part.origin.location, table.as_ref(), None))
-    };
-    by_subject(per, activity.ingest(kind), subject_of, move |parts| {
-        // One source speaks for a project and location, so all parts have one origin.
-        let Some(origin) = parts.first().map(|part| &part.origin) else {
-            return Measure { sustained: Some(0.0), ..Measure::default() };
+pub type Stream<'a> = Covered<'a, IngestKey>;
+pub type Amount = fn(&IngestSums) -> f64;
+
+/// The usage is the peak minute's mean, and what lasts is the median of the last half hour.
+pub fn throughput<'a>(per: Per, kind: &Kind, amount: Amount, activity: &'a Activity<'a>, emit: Emit<'a, '_>) {
+    let Some((_, view)) = activity.ingestion.iter().find(|(view, _)| *view == kind) else { return };
+    let named = view.entries.iter().filter(|stream| per != Per::Table || stream.key.table.is_some());
+    let named = named.map(|stream| {
+        (per.subject(&stream.key.project, stream.coverage.location, stream.key.table.as_ref(), None), stream)
+    });
+    for (subject, streams) in by_subject(per, view, named, false) {
+        // One source covers a project and location, so all the streams have one coverage.
+        let Some(coverage) = streams.first().map(|stream| &stream.coverage) else {
+            emit(Measurement::of(subject, 0.0));
+            continue;
         };
-        let this_minute = floor(origin.as_of, MINUTE);
-        let sustained_since = this_minute - SUSTAINED_MINUTES as i64 * MINUTE;
-        let mut minutes: BTreeMap<i64, f64> = BTreeMap::new();
-        for point in parts.iter().flat_map(|part| part.since(sustained_since.min(origin.peak_minute))) {
-            *minutes.entry(point.at).or_default() += amount(&point.sums);
-        }
-        let peak = highest(minutes.range(origin.peak_minute..).map(|(_, total)| *total));
-
-        let mut complete: Vec<f64> =
-            minutes.range(sustained_since..this_minute).map(|(_, total)| *total).collect();
-        complete.resize(SUSTAINED_MINUTES, 0.0);
+        let this_minute = floor(coverage.as_of, MINUTE);
+        let peaks = rates(&streams, amount, coverage.first_peak_minute..this_minute + 2 * MINUTE, MINUTE);
+        let mut complete =
+            rates(&streams, amount, this_minute - SUSTAINED_MINUTES as i64 * MINUTE..this_minute, MINUTE);
         complete.sort_by(f64::total_cmp);
         let median = complete[SUSTAINED_MINUTES / 2 - 1].midpoint(complete[SUSTAINED_MINUTES / 2]);
-        Measure {
-            sustained: Some(median / MINUTE as f64),
-            rising: peak > median * RISING_MARGIN,
-            ..Measure::of(peak / MINUTE as f64)
+        let (peak, source) = (highest(peaks), Some(coverage.source));
+        if per != Per::Table || peak > 0.0 || median > 0.0 {
+            emit(Measurement { lasting: median, streams, source, ..Measurement::of(subject, peak) });
         }
-    })
+    }
+}
+
+/// The sum in each step of a span, over the streams that pass a test.
+pub fn sums(
+    streams: &[&Stream<'_>],
+    test: impl Fn(RequestOutcome) -> bool,
+    amount: Amount,
+    span: std::ops::Range<i64>,
+    step: i64,
+) -> Vec<f64> {
+    let mut sums = vec![0.0; ((span.end - span.start + step - 1) / step).max(0) as usize];
+    let points =
+        streams.iter().filter(|stream| test(stream.key.outcome)).flat_map(|stream| stream.since(span.start));
+    for point in points.filter(|point| point.at() < span.end) {
+        sums[((point.at() - span.start) / step) as usize] += amount(&point.sums);
+    }
+    sums
+}
+
+/// The mean rate a second in each step of a span. Requests that a quota refused did not use it.
+pub fn rates(streams: &[&Stream<'_>], amount: Amount, span: std::ops::Range<i64>, step: i64) -> Vec<f64> {
+    let accepted = sums(streams, |outcome| outcome != RequestOutcome::Refused, amount, span, step);
+    accepted.into_iter().map(|sum| sum / step as f64).collect()
+}
+
+/// The mean rate in each complete step of the last day, with the step's end.
+pub fn last_day(streams: &[&Stream<'_>], amount: Amount, step: i64) -> Vec<(i64, f64)> {
+    let Some(end) = streams.first().map(|stream| floor(stream.coverage.as_of, step)) else {
+        return Vec::new();
+    };
+    let start = end - DAY + step;
+    (start + step..).step_by(step as usize).zip(rates(streams, amount, start..end, step)).collect()
 }

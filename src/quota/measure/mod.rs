@@ -1,123 +1,137 @@
-//! Applies a catalogue rule to the activity, giving usage by subject.
+//! Applies the catalogue's rules to the activity, giving usage by subject. Nothing here knows a limit.
 
-mod history;
-mod ingest;
+pub mod daily;
+pub mod ingest;
+pub mod job_counts;
 mod jobs;
 mod monitored;
+pub mod refusals;
+mod timeline;
+pub mod traffic;
+pub mod writers;
 
 use foldhash::fast::RandomState;
-use foldhash::{HashSet, HashSetExt};
 use indexmap::IndexMap;
-use itertools::Itertools;
+use itertools::Either;
 
-pub use self::history::History;
+use super::activity::{Activity, Covered, CoveredJob, Merged, Table};
+use super::catalogue::entry::{JobTest, Quota, Rule};
+use super::subject::{Per, SubjectRef};
+use crate::source::SourceId;
+use crate::source::ingest::IngestKey;
+use crate::source::ledger::Key;
+use crate::source::tables::TableFacts;
+use crate::time::DAY;
 
-use super::activity::{Activity, Origin, Part, Seen};
-use super::job::Job;
-use super::subject::{Per, Subject, SubjectRef};
-use crate::google::metadata::TableFacts;
-use crate::name::{Location, Name, TableId};
-use crate::quota::catalogue::entry::{JobTest, Quota, Rule};
-use crate::source::ledger::{Key, UNFINISHED};
-use crate::source::timeline::TimelineSums;
-use crate::source::{SourceId, SourceKind};
-
-#[derive(Default)]
-pub struct Measure<'a> {
-    pub usage: f64,
-    pub sustained: Option<f64>,
-    /// Of a daily quota.
-    pub history: Option<History<'a>>,
-    rising: bool,
-    pub sources: Vec<&'a SourceId>,
+/// One subject's usage, with the evidence for it.
+pub struct Measurement<'a> {
+    pub subject: SubjectRef<'a>,
+    /// It is `None` for a subject of which only refusals are known.
+    pub usage: Option<f64>,
+    /// The part of the usage that is more than a passing peak. Only this can page by a threshold.
+    pub lasting: f64,
+    /// How the usage grows, where that is a steady rate.
+    pub growth: Option<Growth>,
+    pub table: Option<&'a Table<'a>>,
+    pub jobs: Jobs<'a>,
+    pub streams: Vec<&'a Covered<'a, IngestKey>>,
+    /// The source that shows it, if that is not one of the sources of `jobs`.
+    pub source: Option<&'a SourceId>,
 }
 
-/// Made one at a time, since most are dropped at once. No table appears twice.
-pub type Measures<'a> = Box<dyn Iterator<Item = (Subject, Measure<'a>)> + 'a>;
+#[derive(Clone, Copy)]
+pub struct Growth {
+    pub per_second: f64,
+    /// It stops here, which can be infinitely high.
+    pub ceiling: f64,
+}
 
-impl Measure<'_> {
-    fn of(usage: f64) -> Self {
-        Self { usage, ..Self::default() }
+/// The jobs behind a measurement. A table's are not copied, because most tables are never shown.
+pub enum Jobs<'a> {
+    Listed(Vec<&'a CoveredJob<'a>>),
+    Filtered(&'a [CoveredJob<'a>], JobTest),
+}
+
+impl<'a> Jobs<'a> {
+    pub fn iter(&self) -> impl Iterator<Item = &'a CoveredJob<'a>> + Clone {
+        match self {
+            Self::Listed(jobs) => Either::Left(jobs.iter().copied()),
+            Self::Filtered(jobs, test) => Either::Right(jobs.iter().filter(|job| test(job.key))),
+        }
     }
 
-    pub fn is_rising(&self) -> bool {
-        self.rising || self.history.as_ref().is_some_and(History::is_rising)
+    pub fn live(&self) -> impl Iterator<Item = &'a CoveredJob<'a>> + Clone {
+        self.iter().filter(|job| job.coverage.is_live)
     }
 }
 
-pub fn measure<'a>(quota: &Quota, rule: Rule, activity: &'a Activity<'a>) -> Measures<'a> {
-    let (per, all, unfinished) = (quota.per, |_: &Origin<'_>| 0, |_: &Origin<'_>| UNFINISHED);
+impl<'a> Measurement<'a> {
+    pub fn unknown(subject: SubjectRef<'a>) -> Self {
+        let (jobs, streams) = (Jobs::Listed(Vec::new()), Vec::new());
+        Self { subject, usage: None, lasting: 0.0, growth: None, table: None, jobs, streams, source: None }
+    }
+
+    pub fn of(subject: SubjectRef<'a>, usage: f64) -> Self {
+        Self { usage: Some(usage), lasting: usage, ..Self::unknown(subject) }
+    }
+}
+
+pub type Emit<'a, 'e> = &'e mut dyn FnMut(Measurement<'a>);
+
+/// Emits one measurement for each subject of a quota.
+pub fn usage<'a>(quota: &Quota, activity: &'a Activity<'a>, emit: Emit<'a, '_>) {
+    if let [rule] = quota.rules {
+        return apply(quota, *rule, activity, emit);
+    }
+    // The first rule gives the evidence, and the later ones can only raise the usage.
+    let mut merged: IndexMap<SubjectRef<'a>, Measurement<'a>, RandomState> = IndexMap::default();
+    for rule in quota.rules {
+        apply(quota, *rule, activity, &mut |measurement| match merged.get_mut(&measurement.subject) {
+            Some(first) => {
+                first.usage = Some(highest(first.usage.into_iter().chain(measurement.usage)));
+                first.source = first.source.or(measurement.source);
+            }
+            None => drop(merged.insert(measurement.subject, measurement)),
+        });
+    }
+    merged.into_values().for_each(emit);
+}
+
+fn apply<'a>(quota: &Quota, rule: Rule, activity: &'a Activity<'a>, emit: Emit<'a, '_>) {
     match rule {
-        Rule::Total(period, test, amount) => of_jobs(per, activity, all, test, move |jobs| {
-            let history = History { jobs, period, amount };
-            Measure { usage: history.total(), history: Some(history), ..Measure::default() }
-        }),
-        Rule::Largest(test, amount) => {
-            of_jobs(per, activity, all, test, move |parts| jobs::largest(&parts, amount))
-        }
-        Rule::Burst { counts, refusable } => of_jobs(
-            per,
-            activity,
-            |origin| origin.peak_second,
-            counts,
-            move |parts| jobs::burst(&parts, refusable),
-        ),
-        Rule::Unfinished(test) => of_jobs(per, activity, unfinished, test, |parts| jobs::unfinished(&parts)),
-        Rule::LongestRunning(test) => {
-            of_jobs(per, activity, unfinished, test, |parts| jobs::longest_running(&parts))
-        }
-        Rule::TimelinePeak(amount) => timeline_peak(per, activity, amount),
-        Rule::Throughput(kind, amount) => ingest::throughput(per, kind, activity, amount),
-        Rule::Size(amount) => size(activity, amount),
-        Rule::Monitored(probe) => Box::new(monitored::peaks(activity, probe).into_iter()),
+        Rule::Jobs(test, count) => jobs::measure(quota, test, count, activity, emit),
+        Rule::TimelinePeak(amount) => timeline::peaks(quota.per, amount, activity, emit),
+        Rule::Throughput(kind, amount) => ingest::throughput(quota.per, kind, amount, activity, emit),
+        Rule::Size(amount) => sizes(activity, |facts| Some((amount(facts)?, None)), emit),
+        Rule::Partitions => sizes(activity, partitions, emit),
+        Rule::Monitored(metric) => monitored::peaks(metric, activity, emit),
     }
 }
 
-/// Passes over the jobs with no bucket from `since` on, which for a short window is most of them.
-fn of_jobs<'a>(
-    per: Per,
-    activity: &'a Activity<'a>,
-    since: impl Fn(&Origin<'_>) -> i64,
-    test: JobTest,
-    fold: impl Fn(Vec<&'a Job<'a>>) -> Measure<'a> + 'a,
-) -> Measures<'a> {
-    let subject_of = |job: &Job<'a>| {
-        let (key, origin) = (job.key, &job.origin);
-        let counts = job.latest >= since(origin) && test(job);
-        counts.then(|| per.narrow(&key.project, origin.location, key.table(), key.user.as_ref()))
-    };
-    by_subject(per, &activity.jobs, subject_of, fold)
-}
-
-/// Groups parts by subject and folds each group. An idle project reads zero, an idle table or
-/// user has no reading, and neither has a subject known only through expired sources.
+/// Groups entries by subject. An idle project gets an empty group, so that it reads zero. An idle
+/// table or user gets none, and neither does a subject that only expired sources know.
 fn by_subject<'a, K: Key>(
     per: Per,
-    seen: &'a Seen<'a, K>,
-    subject_of: impl Fn(&Part<'a, K>) -> Option<SubjectRef<'a>>,
-    fold: impl Fn(Vec<&'a Part<'a, K>>) -> Measure<'a> + 'a,
-) -> Measures<'a> {
-    let mut groups: IndexMap<SubjectRef<'a>, (bool, Vec<&Part<'a, K>>), RandomState> = IndexMap::default();
+    merged: &'a Merged<'a, K>,
+    entries: impl Iterator<Item = (SubjectRef<'a>, &'a Covered<'a, K>)>,
+    needs_history: bool,
+) -> impl Iterator<Item = (SubjectRef<'a>, Vec<&'a Covered<'a, K>>)> {
+    let mut groups: IndexMap<SubjectRef<'a>, (bool, Vec<&Covered<'a, K>>), RandomState> = IndexMap::default();
     if matches!(per, Per::Project | Per::Location) {
-        // A sum that lacks a location is a useful lower bound, but not if it says "idle".
-        let is_whole = |project: &Name| per == Per::Location || !seen.incomplete.contains(project);
-        for (project, origin) in seen.watched.iter().filter(|(project, _)| is_whole(project)) {
-            groups.entry(per.narrow(project, origin.location, None, None)).or_default().0 = true;
+        for area in merged.coverages.iter().filter(|area| area.is_live && !(needs_history && area.is_partial))
+        {
+            // A sum that lacks a location is a useful lower bound, but not if it says "idle".
+            if per == Per::Location || !merged.incomplete.contains(area.project) {
+                groups.entry(per.subject(area.project, area.location, None, None)).or_default().0 = true;
+            }
         }
     }
-    for part in &seen.parts {
-        if let Some(subject) = subject_of(part) {
-            groups.entry(subject).or_default().1.push(part);
-        }
+    for (subject, entry) in entries.filter(|(_, entry)| !(needs_history && entry.coverage.is_partial)) {
+        let (is_known, group) = groups.entry(subject).or_default();
+        *is_known |= entry.coverage.is_live;
+        group.push(entry);
     }
-    let measured = groups.into_iter().filter_map(move |(subject, (is_watched, parts))| {
-        let live = parts.iter().filter(|part| part.origin.live);
-        let sources = live.map(|part| part.origin.source).dedup_by(|a, b| std::ptr::eq(*a, *b)).collect();
-        let measure = Measure { sources, ..fold(parts) };
-        let is_active = measure.usage > 0.0 || measure.sustained.is_some_and(|usage| usage > 0.0);
-        (is_watched || is_active && !measure.sources.is_empty()).then(|| (subject.into(), measure))
-    });
-    Box::new(measured)
+    groups.into_iter().filter(|(_, (is_known, _))| *is_known).map(|(subject, (_, group))| (subject, group))
 }
 
 /// Starts from zero, where `sum` would give -0 for nothing.
@@ -129,34 +143,26 @@ pub fn highest(amounts: impl IntoIterator<Item = f64>) -> f64 {
     amounts.into_iter().fold(0.0, f64::max)
 }
 
-fn timeline_peak<'a>(per: Per, activity: &'a Activity<'a>, amount: fn(&TimelineSums) -> f64) -> Measures<'a> {
-    by_subject(
-        per,
-        &activity.timeline,
-        |part| Some(per.narrow(&part.key.project, part.origin.location, None, None)),
-        move |parts| {
-            let points = parts.iter().flat_map(|part| part.since(part.origin.peak_minute));
-            let peak = highest(points.clone().map(|point| amount(&point.sums)));
-            let rising = points.last().is_some_and(|point| amount(&point.sums) >= peak);
-            Measure { rising, ..Measure::of(peak) }
-        },
-    )
+fn sizes<'a>(
+    activity: &'a Activity<'a>,
+    size: impl Fn(&TableFacts) -> Option<(f64, Option<Growth>)>,
+    emit: Emit<'a, '_>,
+) {
+    for table in activity.tables.iter().filter(|table| table.is_written) {
+        if let Some((usage, growth)) = table.current_facts().and_then(&size) {
+            emit(Measurement { growth, table: Some(table), ..Measurement::of(table.subject(), usage) });
+        }
+    }
 }
 
-fn size<'a>(activity: &'a Activity<'a>, amount: fn(&TableFacts) -> Option<f64>) -> Measures<'a> {
-    fn written<'a, K: Key>(part: &Part<'a, K>) -> Option<(&'a TableId, &'a Location)> {
-        let table =
-            part.key.table().filter(|_| part.origin.live && part.latest >= part.origin.edges.last_day)?;
-        Some((table, part.origin.location))
-    }
-    let by_jobs = activity.jobs.parts.iter().filter(|job| job.is_write() || job.is_dml());
-    let streams = [SourceKind::Streaming, SourceKind::WriteApi].map(|kind| &activity.ingest(kind).parts);
-    let tables = by_jobs.filter_map(written).chain(streams.into_iter().flatten().filter_map(written));
-    let mut seen = HashSet::with_capacity(activity.tables.len());
-    Box::new(tables.filter_map(move |(table, location)| {
-        let (facts, _) = activity.tables.get(table).filter(|(_, live)| *live)?;
-        let measure = Measure::of(amount(facts)?);
-        seen.insert((table, location))
-            .then(|| (Per::Table.subject(&table.project, location, Some(table), None), measure))
-    }))
+/// A table that is written gains one partition in each period, until the oldest start to expire.
+fn partitions(facts: &TableFacts) -> Option<(f64, Option<Growth>)> {
+    // An expired partition still counts until BigQuery deletes it, which can take some days.
+    const DELETION_LAG: f64 = (3 * DAY) as f64;
+    let growth = facts.partition_period.map(|period| Growth {
+        per_second: 1.0 / period,
+        ceiling: facts.partition_expiry.map_or(f64::INFINITY, |expiry| (expiry + DELETION_LAG) / period),
+    });
+    let is_partitioned = facts.partitioning != crate::source::tables::Partitioning::None;
+    Some((facts.partitions.filter(|_| is_partitioned)?, growth))
 }

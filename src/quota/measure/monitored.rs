@@ -2,66 +2,68 @@
 
 use std::collections::BTreeMap;
 
-use super::{Measure, sum};
-use crate::google::monitoring::Labels;
+use super::{Emit, Measurement, sum};
 use crate::name::{Location, Name};
 use crate::quota::activity::Activity;
-use crate::quota::catalogue::entry::Probe;
-use crate::quota::subject::Subject;
-use crate::source::monitoring::Metric;
+use crate::quota::catalogue::entry::ApiUsage;
+use crate::quota::subject::SubjectRef;
+use crate::source::monitoring::{Metric, Monitored, Series};
 use crate::time::MINUTE;
 
 const CONNECTIONS: &str = "bigquerystorage.googleapis.com/write/max_active_streams";
 
-pub fn peaks<'a>(activity: &Activity<'a>, probe: Probe) -> Vec<(Subject, Measure<'a>)> {
-    let mut measures = Vec::new();
-    for &(project, monitored) in &activity.monitored {
-        for (&metric, series) in &monitored.metrics {
-            let since = monitored.as_of - metric.delay() - activity.peak;
-            measures.extend(series.iter().filter_map(|(labels, points)| {
-                let subject = subject(probe, metric, project, labels)?;
-                Some((subject, Measure::of(peak(probe, metric, points, since)?)))
-            }));
+pub fn peaks<'a>(usage: ApiUsage, activity: &'a Activity<'a>, emit: Emit<'a, '_>) {
+    let mut peaks: BTreeMap<SubjectRef<'a>, f64> = BTreeMap::new();
+    for (source, monitored) in activity.live::<Monitored>() {
+        for series in &monitored.series {
+            let since = monitored.as_of - series.metric.delay() - monitored.peak_window;
+            if let Some(subject) = subject(usage, source.project.name(), series)
+                && let Some(peak) = peak(usage, series, since)
+            {
+                peaks.entry(subject).and_modify(|known| *known = known.max(peak)).or_insert(peak);
+            }
         }
     }
-    measures
+    peaks.into_iter().for_each(|(subject, peak)| emit(Measurement::of(subject, peak)));
 }
 
-fn subject(probe: Probe, metric: Metric, project: &Name, labels: &Labels) -> Option<Subject> {
-    let project = Subject { project: project.clone(), ..Subject::default() };
-    let prefix = match (probe, metric) {
-        (Probe::Connections, Metric::ConcurrentUsage | Metric::AllocationUsage) => CONNECTIONS,
-        (Probe::QuotaRate(prefix, _), Metric::RateUsage) => prefix,
-        (Probe::Requests, Metric::Requests) => {
+fn subject<'a>(usage: ApiUsage, project: &'a Name, series: &'a Series) -> Option<SubjectRef<'a>> {
+    let prefix = match (usage, series.metric) {
+        (ApiUsage::Connections, Metric::ConcurrentUsage | Metric::AllocationUsage) => CONNECTIONS,
+        (ApiUsage::QuotaRate(prefix, _), Metric::RateUsage) => prefix,
+        (ApiUsage::Requests, Metric::Requests) => {
             // Streaming inserts are exempt from the request limit.
-            let method = labels.get("method").filter(|method| !method.ends_with("InsertAll"))?;
-            let user = labels.get("credential_id").filter(|id| !id.is_empty())?;
-            return Some(Subject { user: Some(user.clone()), method: Some(method.clone()), ..project });
+            let method = series.labels.get("method").filter(|method| !method.ends_with("InsertAll"))?;
+            let user = series.labels.get("credential_id").filter(|id| !id.is_empty())?;
+            return Some(SubjectRef {
+                user: Some(user),
+                method: Some(method),
+                ..SubjectRef::area(project, None)
+            });
         }
         _ => return None,
     };
     // The multi-regions have metrics of their own, whose location is "global".
-    let reported: Option<Location> = labels.get("location").and_then(|name| name.parse().ok());
-    let location = match labels.get("quota_metric")?.strip_prefix(prefix)? {
+    let location = match series.labels.get("quota_metric")?.strip_prefix(prefix)? {
         "" if prefix == CONNECTIONS => Some(Location::us()),
         "_us" => Some(Location::us()),
         "_eu" => Some(Location::eu()),
-        "" | "_region" => reported,
+        "" | "_region" => series.location.as_ref(),
         _ => return None,
     };
-    Some(Subject { location, ..project })
+    Some(SubjectRef::area(project, location))
 }
 
-fn peak(probe: Probe, metric: Metric, points: &BTreeMap<i64, f64>, since: i64) -> Option<f64> {
+fn peak(usage: ApiUsage, Series { metric, points, .. }: &Series, since: i64) -> Option<f64> {
     let values = points.range(since..).map(|(_, value)| *value);
-    match probe {
-        Probe::Connections => {
+    match usage {
+        ApiUsage::Connections => {
             // An allocation holds until it is written again.
-            let held = points.range(..since).next_back().filter(|_| metric == Metric::AllocationUsage);
+            let held = points.range(..since).next_back().filter(|_| *metric == Metric::AllocationUsage);
             values.chain(held.map(|(_, value)| *value)).reduce(f64::max)
         }
-        Probe::Requests => values.reduce(f64::max).map(|requests| requests / MINUTE as f64),
-        Probe::QuotaRate(_, span) => {
+        ApiUsage::Requests => values.reduce(f64::max).map(|requests| requests / MINUTE as f64),
+        ApiUsage::QuotaRate(_, span) => {
             let ends = points.range(since..).map(|(end, _)| *end).chain([since]);
             let windows = ends.map(|end| points.range(end - span + 1..=end));
             let filled = windows.filter(|window| window.clone().next().is_some());

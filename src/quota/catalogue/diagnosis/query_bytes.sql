@@ -3,7 +3,7 @@ SELECT user_email, COUNT(*) AS queries,
   ARRAY_AGG(job_id ORDER BY total_bytes_billed DESC LIMIT 3) AS largest_jobs
 FROM `region-us`.INFORMATION_SCHEMA.JOBS_BY_PROJECT
 WHERE creation_time >= TIMESTAMP_SUB(CURRENT_TIMESTAMP(), INTERVAL 1 DAY)
-  AND job_type = 'QUERY'
+  AND IFNULL(job_type, 'QUERY') = 'QUERY'
   AND IFNULL(statement_type, '') != 'SCRIPT'
   AND reservation_id IS NULL
 GROUP BY 1

@@ -1,0 +1,234 @@
+//! The tables that are written to, and what kind each is. The kind decides which limits apply.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+use super::{Coverage, CoveredJob, Input, Merged};
+use crate::job::{Job, Work};
+use crate::name::{Location, TableId};
+use crate::quota::catalogue::entry::{Class, Quota, TableKinds};
+use crate::quota::catalogue::{self, TABLE_MODIFICATIONS};
+use crate::quota::reading::Guess;
+use crate::quota::subject::{Per, SubjectRef};
+use crate::source::ingest::{IngestKey, RequestOutcome};
+use crate::source::tables::{Lookup, Partitioning, TABLES, TableFacts, Tables};
+use crate::source::{Kind, SourceId};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Certainty {
+    Guessed,
+    /// It is surely partitioned, but it is not known how.
+    Partly,
+    Known,
+}
+
+pub struct Table<'a> {
+    pub id: &'a TableId,
+    pub location: &'a Location,
+    /// Its entries among the merged jobs.
+    pub(super) jobs: Range<usize>,
+    /// The `tables` source that looks it up, unless that is switched off.
+    pub lookup_source: Option<&'a Input<'a>>,
+    pub lookup: Option<&'a Lookup>,
+    pub partitioning: Partitioning,
+    certainty: Certainty,
+    /// The bucket of its last job.
+    pub latest: i64,
+    /// How many jobs there are for it that ended in the last day or have not ended.
+    pub job_count: u32,
+    /// How many partitions its jobs of the last day appended to or overwrote.
+    pub modifications: u32,
+    pub was_refused: bool,
+    /// Whether a job or a stream changed it in the last day.
+    pub is_written: bool,
+    is_streamed: bool,
+}
+
+impl<'a> Table<'a> {
+    pub fn subject(&self) -> SubjectRef<'a> {
+        Per::Table.subject(&self.id.project, self.location, Some(self.id), None)
+    }
+
+    pub fn is_one_of(&self, kinds: TableKinds) -> bool {
+        match kinds {
+            TableKinds::All => true,
+            TableKinds::Partitioned => self.partitioning != Partitioning::None,
+            TableKinds::Only(partitioning) => self.partitioning == partitioning,
+        }
+    }
+
+    /// Whether it is only a guess that a quota for these kinds applies to it.
+    pub fn is_guessed_for(&self, kinds: TableKinds) -> bool {
+        match kinds {
+            TableKinds::All => false,
+            TableKinds::Partitioned => self.certainty == Certainty::Guessed,
+            TableKinds::Only(_) => self.certainty != Certainty::Known,
+        }
+    }
+
+    pub fn is_kind_known(&self) -> bool {
+        self.certainty == Certainty::Known
+    }
+
+    pub fn is_plainly_partitioned(&self) -> bool {
+        self.certainty != Certainty::Guessed && self.partitioning != Partitioning::None
+    }
+
+    pub fn reason_for_guess(&self) -> Guess {
+        match self.lookup.map(|lookup| lookup.failure.as_deref()) {
+            None => Guess::NotLookedUp,
+            Some(None) => Guess::TableIsGone,
+            Some(Some((failure, _))) => Guess::LookupFailed(failure.clone()),
+        }
+    }
+
+    /// Its facts, if they are recent enough for its counts of partitions and columns to be shown.
+    pub fn current_facts(&self) -> Option<&'a TableFacts> {
+        let lookup = self.lookup.filter(|lookup| lookup.is_current())?;
+        lookup.facts.as_ref().filter(|_| self.lookup_source.is_some_and(|source| source.is_live))
+    }
+
+    /// Pipelines make such tables by the thousand, under a new name for each run.
+    pub fn is_seldom_written(&self) -> bool {
+        self.job_count <= 2 && !self.is_streamed
+    }
+
+    fn new(id: &'a TableId, location: &'a Location) -> Self {
+        Self {
+            id,
+            location,
+            jobs: 0..0,
+            lookup_source: None,
+            lookup: None,
+            partitioning: Partitioning::None,
+            certainty: Certainty::Guessed,
+            latest: 0,
+            job_count: 0,
+            modifications: 0,
+            was_refused: false,
+            is_written: false,
+            is_streamed: false,
+        }
+    }
+
+    /// Several targets can write to a table, and any of them may have looked it up.
+    fn look_in(&mut self, source: Option<(&'a Input<'a>, Option<&'a Tables>)>) {
+        let Some((source, tables)) = source.filter(|_| self.certainty != Certainty::Known) else { return };
+        let lookup = tables.and_then(|tables| tables.0.get(self.id));
+        if lookup.is_some() || self.lookup_source.is_none() {
+            (self.lookup_source, self.lookup) = (Some(source), lookup);
+        }
+        if let Some(facts) = lookup.and_then(|lookup| lookup.facts) {
+            (self.partitioning, self.certainty) = (facts.partitioning, Certainty::Known);
+        }
+    }
+
+    fn add(&mut self, job: &CoveredJob<'a>) {
+        let day = job.totals().last_day;
+        let is_write = job.key.is_write();
+        self.latest = self.latest.max(job.latest());
+        self.job_count = self.job_count.saturating_add(day.jobs);
+        self.modifications = self.modifications.saturating_add(if is_write { day.partitions } else { 0 });
+        self.was_refused |= job.key.error.as_ref().is_some_and(|error| error.name.is_some());
+        self.is_written |= day.jobs > 0 && job.coverage.is_live && (is_write || job.key.is_dml());
+    }
+
+    /// Without an answer from `tables.get`, the jobs are the evidence.
+    fn infer_kind(&mut self, jobs: &[CoveredJob<'a>]) {
+        let (mut accepted_writes, mut is_partitioned) = (0.0, false);
+        for job in jobs {
+            let day = job.totals().last_day;
+            is_partitioned |= job.key.is_decorated && day.jobs > 0 || day.most_partitions > 1;
+            accepted_writes +=
+                if job.key.is_write() && job.key.error.is_none() { day.jobs.into() } else { 0.0 };
+            let Some(quota) = job.key.error.as_ref().and_then(|error| catalogue::by_id(error.name?)) else {
+                continue;
+            };
+            match quota.tables {
+                // The update rate's message is the same for some partitioned tables, so it proves nothing.
+                TableKinds::Only(partitioning) if quota.class == Class::Daily => {
+                    (self.partitioning, self.certainty) = (partitioning, Certainty::Known);
+                }
+                kinds => is_partitioned |= kinds == TableKinds::Partitioned,
+            }
+        }
+        if self.certainty == Certainty::Guessed
+            && (is_partitioned || accepted_writes > 2.0 * TABLE_MODIFICATIONS)
+        {
+            (self.partitioning, self.certainty) = (Partitioning::Column, Certainty::Partly);
+        }
+    }
+}
+
+pub struct TableSet<'a>(IndexMap<(&'a TableId, &'a Location), Table<'a>, RandomState>);
+
+impl<'a> TableSet<'a> {
+    /// Also sorts the jobs, so that each table's lie together.
+    pub(super) fn new(
+        jobs: &mut Merged<'a, Job>,
+        ingestion: &[(&'static Kind, Merged<'a, IngestKey>)],
+        inputs: &HashMap<&'a SourceId, &'a Input<'a>>,
+    ) -> Self {
+        let lookups_of = |coverage: &std::rc::Rc<Coverage<'a>>| {
+            inputs.get(&coverage.source.of_target(&TABLES)).map(|&source| (source, source.get::<Tables>()))
+        };
+        let mut tables = IndexMap::with_capacity_and_hasher(jobs.entries.len(), RandomState::default());
+        let lookups: Vec<_> = jobs.coverages.iter().map(lookups_of).collect();
+        for job in &mut jobs.entries {
+            let (Some(id), location) = (job.key.table.as_ref(), job.coverage.location) else { continue };
+            let entry = tables.entry((id, location));
+            job.table = entry.index() as u32;
+            let table = entry.or_insert_with(|| Table::new(id, location));
+            table.look_in(lookups[job.coverage.index]);
+            table.add(job);
+        }
+        jobs.entries.sort_by_key(|job| job.table);
+        let mut start = 0;
+        for (table, jobs) in tables.values_mut().zip(jobs.entries.chunk_by(|a, b| a.table == b.table)) {
+            table.jobs = start..start + jobs.len();
+            start += jobs.len();
+            if table.certainty != Certainty::Known {
+                table.infer_kind(jobs);
+            }
+        }
+        for (_, streams) in ingestion {
+            let lookups: Vec<_> = streams.coverages.iter().map(lookups_of).collect();
+            let arrived = streams.entries.iter().filter(|stream| stream.key.outcome == RequestOutcome::Ok);
+            for stream in arrived.filter(|stream| stream.coverage.is_live && stream.totals().requests > 0.0) {
+                let (Some(id), location) = (stream.key.table.as_ref(), stream.coverage.location) else {
+                    continue;
+                };
+                let table = tables.entry((id, location)).or_insert_with(|| Table::new(id, location));
+                table.look_in(lookups[stream.coverage.index]);
+                (table.is_written, table.is_streamed) = (true, true);
+            }
+        }
+        Self(tables)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Table<'a>> {
+        self.0.values()
+    }
+
+    pub fn get(&self, id: &'a TableId, location: &'a Location) -> Option<&Table<'a>> {
+        self.0.get(&(id, location))
+    }
+
+    /// The quota that refused a job. Some refuse in the same words, and only the job tells them apart.
+    pub fn quota_that_refused(&self, job: &CoveredJob<'a>) -> Option<&'static Quota> {
+        let table = job.key.table.as_ref().and_then(|id| self.get(id, job.coverage.location));
+        let partitioning = table.map_or(Partitioning::None, |table| table.partitioning);
+        catalogue::by_id(match job.key.error.as_ref()?.name? {
+            "queued_interactive_queries" if job.key.is_batch => "queued_batch_queries",
+            "dml_queued_per_table" if job.key.does(Work::Insert) => "dml_insert_queued_per_table",
+            "table_update_rate" if partitioning != Partitioning::None => "partitioned_table_update_rate",
+            "partition_modifications_ingestion_per_day" if partitioning == Partitioning::Column => {
+                "partition_modifications_column_per_day"
+            }
+            id => id,
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! Turns a verdict that is to be shown into a reading, with the work that only those few deserve.
+
+use foldhash::HashMap;
+use itertools::Itertools;
+
+use super::{matters, privacy};
+use crate::name::Name;
+use crate::quota::activity::Activity;
+use crate::quota::attention::Attention;
+use crate::quota::catalogue::entry::{Class, Count, Quota, Rule};
+use crate::quota::judge::{Verdict, cause};
+use crate::quota::measure::{Measurement, daily, ingest, writers};
+use crate::quota::policy::{Policy, Principals, QuotaPolicy};
+use crate::quota::reading::{Details, LimitSource, Reading, Status};
+use crate::quota::subject::Per;
+use crate::time::MINUTE;
+
+const CONSUMERS: usize = 3;
+
+pub struct Describer<'a> {
+    pub quota: &'static Quota,
+    pub policy: &'a Policy,
+    settings: QuotaPolicy<'a>,
+    activity: &'a Activity<'a>,
+    has_details: bool,
+}
+
+impl<'a> Describer<'a> {
+    pub fn new(
+        quota: &'static Quota,
+        policy: &'a Policy,
+        activity: &'a Activity<'a>,
+        has_details: bool,
+    ) -> Self {
+        Self { quota, policy, settings: policy.for_quota(Some(quota)), activity, has_details }
+    }
+
+    pub fn matters(&self, verdict: &Verdict<'_>) -> bool {
+        matters(self.policy, verdict.status, verdict.refusals.is_some(), verdict.fullness.ratio)
+    }
+
+    pub fn describe(&self, verdict: Verdict<'a>, attention: &mut Attention) -> Reading {
+        let (quota, measurement, principals) = (self.quota, &verdict.measurement, self.policy.principals);
+        let refused = || verdict.refusals.iter().flat_map(|refusals| refusals.jobs.iter().copied());
+        let is_guess = verdict.limit.is_some_and(|limit| limit.source == LimitSource::Guess);
+        let mut details = Details::default();
+        if verdict.status > Status::Ok || self.has_details {
+            details.writers = writers::writers(quota, measurement.jobs.iter(), refused(), |_| None);
+        }
+        // A guess that only makes a subject high is not worth a query.
+        if !details.writers.is_empty()
+            && (self.policy.explains_all || verdict.status > Status::Throttled && !is_guess)
+            || verdict.status.pages()
+        {
+            let areas = measurement.jobs.live().chain(refused()).map(|job| &*job.coverage);
+            let areas = areas.unique_by(|area| area.index).collect_vec();
+            attention.ask_for_workloads(measurement.subject, verdict.status, &areas);
+            details.workloads =
+                writers::workloads(quota, measurement.subject, areas.into_iter(), self.activity);
+        }
+        let cause = (verdict.status > Status::Ok)
+            .then(|| cause::cause(&verdict, &details.writers, &details.workloads));
+        Reading {
+            quota,
+            subject: measurement.subject.to_owned(),
+            owner: self.settings.owner(measurement.subject),
+            usage: measurement.usage,
+            limit: verdict.limit,
+            guess: measurement.table.filter(|_| is_guess).map(|table| table.reason_for_guess()),
+            thresholds: verdict.thresholds,
+            status: verdict.status,
+            sustained: measurement
+                .usage
+                .filter(|_| quota.class == Class::Throughput)
+                .map(|_| measurement.lasting),
+            time_to_limit: verdict.time_to_limit,
+            consumers: self.consumers(measurement),
+            cause: cause.flatten().map(|cause| privacy::cause(cause, principals)),
+            advice: verdict.advice,
+            details: self.has_details.then(|| {
+                Box::new(Details {
+                    chart: self.chart(measurement),
+                    writers: privacy::writers(details.writers, principals),
+                    workloads: privacy::writers(details.workloads, principals),
+                })
+            }),
+            recent_window: verdict.refusals.as_ref().map_or(0, |refusals| refusals.recent_window),
+            errors: verdict.refusals.map(|refusals| refusals.by_reason).unwrap_or_default(),
+        }
+    }
+
+    fn consumers(&self, measurement: &Measurement<'a>) -> Vec<(Name, f64)> {
+        let Some((_, Count::Total(period, amount))) = self.quota.job_rule() else { return Vec::new() };
+        if self.quota.per == Per::User || self.policy.principals == Principals::None {
+            return Vec::new();
+        }
+        let mut by_user: HashMap<&Name, f64> = HashMap::default();
+        for (user, job) in measurement.jobs.iter().filter_map(|job| Some((job.key.user.as_ref()?, job))) {
+            *by_user.entry(user).or_default() += daily::used(job, period, amount);
+        }
+        privacy::heaviest(by_user, self.policy.principals, CONSUMERS)
+    }
+
+    fn chart(&self, measurement: &Measurement<'a>) -> Vec<(i64, f64)> {
+        match (self.quota.rules.first(), measurement.usage) {
+            (Some(Rule::Jobs(_, Count::Total(period, amount))), Some(usage))
+                if measurement.jobs.live().next().is_some() =>
+            {
+                daily::chart(&measurement.jobs, *period, *amount, usage)
+            }
+            (Some(Rule::Throughput(_, amount)), _) => {
+                ingest::last_day(&measurement.streams, *amount, 15 * MINUTE)
+            }
+            _ => Vec::new(),
+        }
+    }
+}

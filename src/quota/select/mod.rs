@@ -1,0 +1,208 @@
+//! Decides what is shown: the subjects that matter, under names that may be published, within the
+//! size that the page may have.
+
+pub mod cap;
+mod describe;
+mod privacy;
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use itertools::Itertools;
+
+use self::describe::Describer;
+use super::Readings;
+use super::activity::Activity;
+use super::catalogue::entry::{Count, Quota};
+use super::judge::Verdict;
+use super::measure::job_counts::JobCounts;
+use super::measure::sum;
+use super::measure::traffic::Flow;
+use super::policy::Policy;
+use super::reading::{Reading, Status};
+use super::subject::{Per, Subject, SubjectRef};
+use crate::name::{Location, Name};
+
+type Area<'a> = (&'a Name, Option<&'a Location>);
+
+/// Keeps the subjects of one quota that are not ok or were refused, and each area's `series.top` fullest.
+pub struct Selection<'a, 'r> {
+    describer: Describer<'a>,
+    readings: &'r mut Readings,
+    shortlists: HashMap<Area<'a>, Shortlist<'a>>,
+    /// Several people can share one published name, so their readings are merged before they compete.
+    people: Vec<Reading>,
+    /// The areas whose tables that are seldom written get no reading of this quota while they are ok.
+    crowded: foldhash::HashSet<Area<'a>>,
+}
+
+#[derive(Default)]
+struct Shortlist<'a> {
+    fullest: Vec<Verdict<'a>>,
+    /// Whether the last of the first `top` is known to be the least full of them.
+    is_trimmed: bool,
+    left_out: usize,
+}
+
+/// A tie is settled by a hash of the name. By the name itself, the tables of a pipeline that puts
+/// the time in its names would take turns on the page, and each would be a new series.
+fn fullest_first(a: &Verdict<'_>, b: &Verdict<'_>) -> Ordering {
+    let hash = |subject: SubjectRef<'_>| {
+        foldhash::fast::FixedState::default().hash_one(subject.table.map(|name| &**name))
+    };
+    let (own, other) = (a.measurement.subject, b.measurement.subject);
+    a.fullness
+        .fullest_first(b.fullness)
+        .then_with(|| hash(own).cmp(&hash(other)))
+        .then_with(|| own.cmp(&other))
+}
+
+impl<'a, 'r> Selection<'a, 'r> {
+    pub fn new(
+        quota: &'static Quota,
+        policy: &'a Policy,
+        activity: &'a Activity<'a>,
+        has_details: bool,
+        readings: &'r mut Readings,
+    ) -> Self {
+        let has_short_window = matches!(quota.job_rule(), Some((_, Count::Burst { .. } | Count::Unfinished)));
+        let mut seldom: HashMap<Area<'a>, usize> = HashMap::default();
+        if quota.per == Per::Table && has_short_window {
+            for table in activity.tables.iter().filter(|table| table.is_seldom_written()) {
+                *seldom.entry((&table.id.project, Some(table.location))).or_default() += 1;
+            }
+        }
+        Self {
+            describer: Describer::new(quota, policy, activity, has_details),
+            readings,
+            shortlists: HashMap::default(),
+            people: Vec::new(),
+            crowded: seldom
+                .into_iter()
+                .filter(|(_, tables)| *tables > policy.top)
+                .map(|(area, _)| area)
+                .collect(),
+        }
+    }
+
+    pub fn offer(&mut self, verdict: Option<Verdict<'a>>) {
+        let Some(verdict) = verdict else { return };
+        let (subject, top) = (verdict.measurement.subject, self.describer.policy.top);
+        self.readings.attention.consider(self.describer.quota, &verdict);
+        if subject.user.is_some() {
+            let reading = self.describer.describe(verdict, &mut self.readings.attention);
+            return self.people.push(reading);
+        }
+        // A project's own series, such as DML on unknown tables, does not compete with its tables.
+        if subject.is_area() {
+            return self.keep(verdict);
+        }
+        let area = (subject.project, subject.location);
+        let is_passing = verdict.measurement.usage <= Some(2.0)
+            && verdict.measurement.table.is_some_and(|table| table.is_seldom_written())
+            && self.crowded.contains(&area);
+        let list = self.shortlists.entry(area).or_default();
+        let is_beaten =
+            top == 0 || list.is_trimmed && fullest_first(&verdict, &list.fullest[top - 1]).is_gt();
+        if is_passing || is_beaten {
+            if self.describer.matters(&verdict) { self.keep(verdict) } else { list.left_out += 1 }
+        } else {
+            list.fullest.push(verdict);
+            if list.fullest.len() / 2 >= top {
+                self.trim(area);
+            }
+        }
+    }
+
+    fn trim(&mut self, area: Area<'a>) {
+        let top = self.describer.policy.top;
+        let Some(list) = self.shortlists.get_mut(&area).filter(|list| list.fullest.len() > top) else {
+            return;
+        };
+        list.fullest.select_nth_unstable_by(top - 1, fullest_first);
+        list.is_trimmed = true;
+        let beyond = list.fullest.len() - top;
+        let kept: Vec<_> =
+            list.fullest.drain(top..).filter(|verdict| self.describer.matters(verdict)).collect();
+        list.left_out += beyond - kept.len();
+        kept.into_iter().for_each(|verdict| self.keep(verdict));
+    }
+
+    fn keep(&mut self, verdict: Verdict<'a>) {
+        let reading = self.describer.describe(verdict, &mut self.readings.attention);
+        self.readings.quotas.push(reading);
+    }
+
+    pub fn finish(mut self) {
+        let mut left_out: BTreeMap<Subject, usize> = BTreeMap::new();
+        self.shortlists.keys().copied().collect_vec().into_iter().for_each(|area| self.trim(area));
+        for ((project, location), list) in std::mem::take(&mut self.shortlists) {
+            list.fullest.into_iter().for_each(|verdict| self.keep(verdict));
+            left_out.insert(SubjectRef::area(project, location).to_owned(), list.left_out);
+        }
+        let policy = self.describer.policy;
+        let mut taken: BTreeMap<Subject, usize> = BTreeMap::new();
+        for reading in privacy::merge_people(std::mem::take(&mut self.people), policy.principals) {
+            let rank = taken.entry(reading.subject.area()).or_default();
+            *rank += 1;
+            if *rank <= policy.top
+                || matters(policy, reading.status, !reading.errors.is_empty(), reading.ratio())
+            {
+                self.readings.quotas.push(reading);
+            } else {
+                *left_out.entry(reading.subject.area()).or_default() += 1;
+            }
+        }
+        let omitted = left_out.into_iter().filter(|(_, count)| *count > 0);
+        self.readings
+            .omitted
+            .extend(omitted.map(|(area, count)| ((self.describer.quota.id, Some(area)), count)));
+    }
+}
+
+/// Whether a subject is kept although it is not among the fullest.
+fn matters(policy: &Policy, status: Status, was_refused: bool, ratio: Option<f64>) -> bool {
+    status > Status::Ok || was_refused || policy.keep_above.is_some_and(|share| ratio > Some(share))
+}
+
+/// Adds what belongs to no quota. Of the ingestion tables, those that fail and each area's busiest
+/// are named, and the rest are summed.
+pub fn areas(readings: &mut Readings, mut jobs: Vec<JobCounts>, mut traffic: Vec<Flow>, policy: &Policy) {
+    let (top, settings) = (policy.top, policy.for_quota(None));
+    let is_shown = |subject: &Subject, owner: &mut Option<Name>| {
+        *owner = settings.owner(subject.as_ref());
+        !settings.ignores(subject.as_ref())
+    };
+    jobs.retain_mut(|counts| is_shown(&counts.area, &mut counts.owner));
+    readings.backend_errors.retain_mut(|errors| is_shown(&errors.area, &mut errors.owner));
+    readings.jobs = jobs;
+
+    // The day's bytes decide, because by recent bytes the named tables would change at every poll.
+    let bytes = |flow: &Flow| sum(flow.by_code.values().map(|sums| sums.day.bytes));
+    traffic.sort_by(|a, b| bytes(b).total_cmp(&bytes(a)).then_with(|| a.subject.cmp(&b.subject)));
+    let mut taken: HashMap<_, usize> = HashMap::default();
+    let mut shown: BTreeMap<_, Flow> = BTreeMap::new();
+    for mut flow in traffic {
+        let rank = taken.entry((flow.subject.area(), flow.api)).or_default();
+        let is_named = flow.subject.table.is_some()
+            && (*rank < top || flow.failed_requests().day > 0.0)
+            && is_shown(&flow.subject, &mut flow.owner);
+        *rank += usize::from(is_named);
+        if !is_named {
+            flow.subject = flow.subject.area();
+        }
+        match shown.get_mut(&(flow.subject.clone(), flow.api)) {
+            Some(rest) => flow
+                .by_code
+                .into_iter()
+                .for_each(|(code, sums)| *rest.by_code.entry(code).or_default() += sums),
+            None if is_named || is_shown(&flow.subject, &mut flow.owner) => {
+                shown.insert((flow.subject.clone(), flow.api), flow);
+            }
+            None => {}
+        }
+    }
+    readings.traffic = shown.into_values().collect();
+}

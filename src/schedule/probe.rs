@@ -1,0 +1,107 @@
+//! Turns what `jobs.list` shows into polls of the paid views. The catalogue's own rules judge it.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::Scheduler;
+use crate::quota::activity::Input;
+use crate::quota::attention::Urgency;
+use crate::quota::catalogue::entry::Class;
+use crate::quota::reading::Reading;
+use crate::quota::{self, Options};
+use crate::source::SourceId;
+use crate::source::cloud_quotas::CLOUD_QUOTAS;
+use crate::source::job_list::Probe;
+use crate::source::jobs::JOBS;
+use crate::source::tables::TABLES;
+use crate::source::timeline::JOBS_TIMELINE;
+
+/// JOBS is read often enough that no daily quota moves by more than this share between two polls.
+const STEP_OF_A_DAILY_QUOTA: f64 = 0.05;
+/// A project's queue that is this full can have peaks that only the timeline shows.
+const NOTABLE_QUEUE: f64 = 0.1;
+
+#[derive(Default)]
+pub struct Signals {
+    /// How often the views are to be read for as long as the probe shows this.
+    pub cadences: HashMap<SourceId, Duration>,
+    /// The refusals and queues that it shows. They are lower bounds, and never become metrics.
+    pub readings: Vec<Reading>,
+}
+
+impl Scheduler {
+    pub(super) fn follow_probe(&mut self, id: &SourceId) {
+        let signals =
+            self.sources.get(id).and_then(|state| Some(self.signals(id, state.get()?))).unwrap_or_default();
+        self.sources.entry(id.clone()).and_modify(|state| state.signals = signals);
+    }
+
+    fn signals(&self, id: &SourceId, probe: &Probe) -> Signals {
+        let (poll, now) = (&self.config.poll, self.clock.now());
+        let jobs: Vec<SourceId> = probe
+            .ledgers
+            .keys()
+            .map(|at| SourceId { kind: &JOBS, location: Some(at.clone()), ..id.clone() })
+            .collect();
+        let listed = jobs.iter().zip(probe.ledgers.values()).map(|(id, ledger)| Input {
+            id,
+            billing_project: &id.project,
+            data: Some(ledger),
+            is_live: true,
+            is_partial: false,
+            is_awaited: false,
+            recent_window: poll.recent_window(),
+            failures: Vec::new(),
+        });
+        let limits = [&TABLES, &CLOUD_QUOTAS]
+            .into_iter()
+            .filter_map(|kind| self.sources.get_key_value(&id.beside(kind)));
+        let inputs: Vec<Input<'_>> =
+            listed.chain(limits.map(|(id, state)| state.input(id, poll, now))).collect();
+        let seen = quota::evaluate(&inputs, &self.config.policy, Options::default());
+
+        let mut signals = Signals::default();
+        let mut ask = |view: SourceId, cadence: Duration| {
+            let known = signals.cadences.entry(view).or_insert(cadence);
+            *known = cadence.min(*known).max(poll.interval);
+        };
+        for view in &jobs {
+            match seen.attention.urgency.get(view) {
+                _ if !probe.is_complete => ask(view.clone(), poll.interval),
+                Some(Urgency::Now) => ask(view.clone(), poll.interval),
+                Some(Urgency::Watch) => ask(view.clone(), poll.watch_interval()),
+                None => {}
+            }
+            if view.location.as_ref().is_some_and(|at| probe.busy.contains(at)) {
+                ask(view.beside(&JOBS_TIMELINE), poll.regular_interval());
+            }
+            let is_here = |reading: &&Reading| {
+                reading.subject.location.is_none() || reading.subject.location == view.location
+            };
+            for reading in seen.quotas.iter().filter(is_here) {
+                let ratio = reading.ratio().unwrap_or(0.0);
+                if !reading.errors.is_empty() {
+                    ask(view.clone(), poll.interval);
+                }
+                match reading.quota.class {
+                    Class::Daily if ratio > 0.0 => {
+                        let seconds = probe.window as f64 * STEP_OF_A_DAILY_QUOTA / ratio;
+                        ask(view.clone(), Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
+                    }
+                    Class::Queue
+                        if reading.subject.table.is_none()
+                            && (ratio >= NOTABLE_QUEUE || !reading.errors.is_empty()) =>
+                    {
+                        ask(view.beside(&JOBS_TIMELINE), poll.watch_interval());
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let is_news = |reading: &Reading| {
+            !reading.errors.is_empty() || reading.quota.class == Class::Queue && reading.usage > Some(0.0)
+        };
+        Signals { readings: seen.quotas.into_iter().filter(is_news).collect(), ..signals }
+    }
+}

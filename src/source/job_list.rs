@@ -1,0 +1,268 @@
+//! The probe: `jobs.list`, which is free and shows at once when a paid view has news.
+//!
+//! It gives no reading, because it misses the statements of scripts and the partitions of a job. A
+//! wrong guess about this API costs a poll or some delay, and never a wrong number.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+
+use super::jobs::JobSums;
+use super::ledger::{Ledger, Point, State as LedgerState, UNFINISHED};
+use super::{Cadence, Data, Enabled, Instances, Kind, Poll};
+use crate::PROGRAM;
+use crate::google::Failure;
+use crate::google::rest::{Api, Int64, Pages, Request};
+use crate::job::{Job, JobError, JobKind, Pool, State};
+use crate::name::{Location, Name, TableId, is_hidden_dataset};
+use crate::time::{DAY, HOUR, MINUTE};
+
+pub static JOB_LIST: Kind = Kind {
+    name: "job_list",
+    enabled: Enabled::ByDefault,
+    is_required: false,
+    api: Api::Bigquery,
+    role: "roles/bigquery.resourceViewer",
+    instances: Instances::ProjectTarget,
+    cadence: Cadence::Fast,
+    least_billed_bytes: 0,
+    feeds_readings: false,
+    read: |poll| Box::pin(async move { read(poll).await.into() }),
+};
+
+/// Only these fields are asked for, so that no SQL text and no query plan is ever received.
+const FIELDS: &str = "nextPageToken,jobs(jobReference,state,errorResult,user_email,principal_subject,\
+    configuration(jobType,query(priority,destinationTable,continuous),load/destinationTable,copy/destinationTable),\
+    statistics(creationTime,startTime,endTime,totalSlotMs,reservation_id,query(statementType,totalBytesBilled)))";
+const MAX_PAGES: usize = 4;
+/// Each probe lists this much more than its interval, so that a signal outlasts the lag of JOBS.
+const OVERLAP: i64 = 2 * MINUTE;
+/// A location is busy from this many slots on, which is a quarter of what on-demand queries get.
+const BUSY_SLOTS: f64 = 500.0;
+
+/// What `jobs.list` shows of one project.
+pub struct Probe {
+    /// The seconds in which the finished jobs were created.
+    pub window: i64,
+    /// The finished jobs of the window and all unfinished ones, by location.
+    pub ledgers: BTreeMap<Location, Ledger<Job>>,
+    /// Where jobs wait or use many slots, which only JOBS_TIMELINE can measure.
+    pub busy: BTreeSet<Location>,
+    /// False if there were more jobs than it lists.
+    pub is_complete: bool,
+    /// When the unfinished jobs were created, in milliseconds.
+    unfinished: BTreeSet<i64>,
+}
+
+impl Data for Probe {}
+
+/// A request for the jobs of a project that were created since a time in milliseconds.
+pub(super) fn request(project: &str, fields: &str, since: i64) -> Request {
+    let listing = Request::bigquery(&[project, "jobs"]).with("maxResults", 1000);
+    listing.with("minCreationTime", since).with("fields", fields)
+}
+
+/// The listed jobs, newest first, and whether they are all.
+pub(super) async fn list(
+    poll: &Poll,
+    most_pages: usize,
+    request: Request,
+) -> Result<(Vec<Listed>, bool), Failure> {
+    #[derive(Deserialize)]
+    struct Page {
+        #[serde(default)]
+        jobs: Vec<Listed>,
+    }
+    let Pages { pages, is_complete } = poll.upstream.list_up_to::<Page>(most_pages, &request).await?;
+    Ok((pages.into_iter().flat_map(|page| page.jobs).collect(), is_complete))
+}
+
+async fn read(poll: Poll) -> Result<Probe, Failure> {
+    let (now, window) = (poll.now, poll.settings.interval + OVERLAP);
+    let since = |milliseconds: i64| {
+        request(poll.source.project.name(), FIELDS, milliseconds)
+            .with("allUsers", true)
+            .with("projection", "full")
+    };
+    let active =
+        since((now - DAY - HOUR) * 1000).with("stateFilter", "pending").with("stateFilter", "running");
+    let (mut jobs, mut is_complete) = list(&poll, MAX_PAGES, active).await?;
+    let unfinished: BTreeSet<i64> = jobs.iter().map(|job| job.statistics.creation_time.0).collect();
+
+    let start = (now - window) * 1000;
+    let (done, has_all) = list(&poll, MAX_PAGES, since(start).with("stateFilter", "done")).await?;
+    is_complete &= has_all;
+    jobs.extend(done);
+    // The list is by creation time, so a job that ends after a long wait must be looked for.
+    let earlier =
+        poll.previous.as_deref().and_then(|data| data.get::<Probe>()).map(|probe| &probe.unfinished);
+    let left: BTreeSet<i64> = earlier.iter().flat_map(|all| all.range(..start)).copied().collect();
+    let left: BTreeSet<i64> = &left - &unfinished;
+    if let Some((first, last)) = left.first().zip(left.last()) {
+        let older = since(*first).with("maxCreationTime", last).with("stateFilter", "done");
+        let (older, _) = list(&poll, 1, older).await?;
+        jobs.extend(older.into_iter().filter(|job| left.contains(&job.statistics.creation_time.0)));
+    }
+
+    let (mut ledgers, mut slots) = (BTreeMap::new(), BTreeMap::<Location, f64>::new());
+    for listed in jobs.iter().filter(|job| !job.is_own()) {
+        let Some(location) = listed.location() else { continue };
+        let (job, point) = listed.decode(&poll);
+        *slots.entry(location.clone()).or_default() += listed.load(&job, now, window);
+        let open = || Ledger::open(poll.range, LedgerState::new(now, window, DAY));
+        ledgers.entry(location).or_insert_with(open).push(job, point);
+    }
+    ledgers.values_mut().for_each(|ledger| ledger.close(now));
+    let busy = slots.into_iter().filter(|(_, slots)| *slots >= BUSY_SLOTS).map(|(location, _)| location);
+    Ok(Probe { window, ledgers, busy: busy.collect(), is_complete, unfinished })
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Listed {
+    pub job_reference: Reference,
+    state: String,
+    error_result: Option<ListedError>,
+    #[serde(rename = "user_email")]
+    user_email: String,
+    #[serde(rename = "principal_subject")]
+    principal_subject: String,
+    configuration: Configuration,
+    pub statistics: Statistics,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Reference {
+    pub job_id: String,
+    location: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ListedError {
+    reason: Option<String>,
+    location: Option<String>,
+    message: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Configuration {
+    job_type: Option<String>,
+    #[serde(alias = "load", alias = "copy")]
+    query: Action,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Action {
+    priority: String,
+    continuous: bool,
+    destination_table: Option<Destination>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Destination {
+    project_id: String,
+    dataset_id: String,
+    table_id: String,
+}
+
+/// Its times are milliseconds.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Statistics {
+    pub creation_time: Int64,
+    start_time: Int64,
+    end_time: Int64,
+    total_slot_ms: Option<Int64>,
+    #[serde(rename = "reservation_id")]
+    reservation_id: Option<String>,
+    pub query: QueryStatistics,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct QueryStatistics {
+    statement_type: Option<Name>,
+    pub total_bytes_billed: Int64,
+}
+
+impl Listed {
+    pub(super) fn is_own(&self) -> bool {
+        self.job_reference.job_id.starts_with(PROGRAM)
+    }
+
+    pub(super) fn location(&self) -> Option<Location> {
+        self.job_reference.location.parse().ok()
+    }
+
+    fn decode(&self, poll: &Poll) -> (Job, Point<JobSums>) {
+        let (statistics, action) = (&self.statistics, &self.configuration.query);
+        let destination = action.destination_table.as_ref();
+        let is_temporary = destination.is_some_and(|table| is_hidden_dataset(&table.dataset_id));
+        let table = destination.filter(|_| !is_temporary).map(|table| TableId {
+            project: Name::new(&table.project_id),
+            dataset: Name::new(&table.dataset_id),
+            table: Name::new(table.table_id.split('$').next().unwrap_or_default()),
+        });
+        let statement = if action.continuous {
+            Some("CONTINUOUS".into())
+        } else {
+            statistics.query.statement_type.clone()
+        };
+        let job = Job {
+            project: poll.source.project.name().clone(),
+            table,
+            is_temporary,
+            is_decorated: destination.is_some_and(|table| table.table_id.contains('$')),
+            user: [&self.user_email, &self.principal_subject]
+                .into_iter()
+                .find(|name| !name.is_empty())
+                .map(Name::from),
+            kind: JobKind::new(self.configuration.job_type.as_deref(), statement),
+            state: match self.state.as_str() {
+                "PENDING" => State::Pending,
+                "RUNNING" => State::Running,
+                _ => State::Done,
+            },
+            is_batch: action.priority == "BATCH",
+            pool: Pool::new(statistics.reservation_id.as_deref()),
+            error: self.error_result.as_ref().map(|error| {
+                let [location, message] =
+                    [&error.location, &error.message].map(|text| text.as_deref().unwrap_or_default());
+                JobError::new(error.reason.as_deref(), location, message, poll.settings.name_error)
+            }),
+            ..Job::default()
+        };
+        let [created, started, ended] =
+            [statistics.creation_time, statistics.start_time, statistics.end_time].map(|time| time.0 / 1000);
+        let sums = JobSums {
+            bytes: statistics.query.total_bytes_billed.0 as f64,
+            jobs: 1,
+            partitions: 1,
+            most_partitions: 1,
+            first_started: u32::try_from(started).unwrap_or(0),
+        };
+        let at = if job.state == State::Done { ended.max(created) } else { UNFINISHED };
+        (job, Point::new(at, created, sums))
+    }
+
+    /// The slots that a query adds to its location. One that is slow for a reason that cannot be
+    /// seen here makes the location busy by itself.
+    fn load(&self, job: &Job, now: i64, window: i64) -> f64 {
+        let Statistics { creation_time, start_time, end_time, total_slot_ms, .. } = self.statistics;
+        let end = if job.state == State::Done { end_time.0 / 1000 } else { now };
+        let age = end - if job.is_pending() { creation_time.0 } else { start_time.0 } / 1000;
+        match total_slot_ms {
+            _ if !job.is_query() || job.is_script() => 0.0,
+            Some(slot_ms) if !job.is_pending() && (job.pool == Pool::OnDemand || age <= MINUTE) => {
+                slot_ms.0 as f64 / 1000.0 / age.max(window) as f64
+            }
+            _ if age > MINUTE => BUSY_SLOTS,
+            _ => 0.0,
+        }
+    }
+}
