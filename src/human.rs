@@ -8,6 +8,7 @@ pub const KIB: f64 = 1024.0;
 pub const MIB: f64 = 1024.0 * KIB;
 pub const GIB: f64 = 1024.0 * MIB;
 pub const TIB: f64 = 1024.0 * GIB;
+const YEAR: i64 = 365 * DAY;
 
 pub fn count(value: f64) -> String {
     if value < 10.0 && value.fract() != 0.0 {
@@ -62,7 +63,9 @@ pub fn span(seconds: f64) -> String {
         ..MINUTE => format!("{total}s"),
         MINUTE..HOUR => format!("{}m", total / MINUTE),
         HOUR..=DAY => pair(HOUR, "h", MINUTE, "m"),
-        _ => pair(DAY, "d", HOUR, "h"),
+        _ if total < 10 * DAY => pair(DAY, "d", HOUR, "h"),
+        _ if total < 2 * YEAR => format!("{} days", total / DAY),
+        _ => format!("{} years", (total / (YEAR / 10)) as f64 / 10.0),
     }
 }
 
@@ -111,5 +114,7 @@ mod tests {
         assert_eq!(percent(1499.0 / 1500.0), "99%");
         assert_eq!(percent(0.57), "57%");
         assert_eq!([59.0, 2100.0, 7260.0, 86_400.0].map(span), ["59s", "35m", "2h 1m", "24h"]);
+        let days = [1.5, 29.9, 400.0, 1830.0, 9000.0].map(|days| span(days * DAY as f64));
+        assert_eq!(days, ["1d 12h", "29 days", "400 days", "5 years", "24.6 years"]);
     }
 }

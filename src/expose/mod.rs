@@ -1,6 +1,7 @@
 //! What leaves the process: the metrics page, the status page and the server for both.
 
 mod access;
+pub mod chart;
 pub mod families;
 mod health;
 pub mod metrics;
@@ -9,6 +10,9 @@ pub mod publisher;
 pub mod server;
 mod status;
 pub mod summary;
+
+/// The stylesheet of every HTML page, to be put inline.
+pub const STYLE: &str = include_str!("style.css");
 
 /// What the pages say of the process itself.
 #[derive(Clone, Default)]
