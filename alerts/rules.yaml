@@ -1,316 +1,503 @@
-# Alerts for bigquery-quota-exporter. docs/alerts.md says how to install and tune them.
+# Alerts for bigquery-quota-exporter, written by alerts/source/rules.py. docs/alerts.md says how to install them.
 #
-# Three idioms recur:
-#   max by (...)        one alert for a subject, however many replicas report it
-#   ..._over_time[10m]  bridges a restart, during which readings are absent
-#   min by (quota)      one threshold for a quota, however many exporters publish one
+# bigquery_quota_status is 0 ok, 1 throttled, 2 high, 3 running out or 4 exhausted.
+# `max by` gives one alert for a subject, however many replicas report it.
+# `[10m]` bridges a restart, during which readings are absent.
 groups:
   - name: bigquery-quotas
     rules:
-      # A queue or shuffle recovers by itself, so a few refusals there are not worth a page.
       - alert: BigQueryQuotaExhausted
         expr: |
-          max by (quota, project, bq_location, dataset, table) (
-            sum without (reason) (last_over_time(bigquery_quota_errors{window="15m", user=""}[10m])) > 0
-              and on (quota) last_over_time(bigquery_quota_info{class=~"daily|size", scope!="user"}[10m])
-            or
-            sum without (reason) (last_over_time(bigquery_quota_errors{window="15m", user=""}[10m])) >= 10
-              and on (quota) last_over_time(bigquery_quota_info{class=~"queue|soft", scope!="user"}[10m])
-          )
+          max by (quota, project, bq_location, dataset, table, user, method, reservation, owner) (max_over_time(bigquery_quota_status[10m])) == 4
+          unless on (quota) last_over_time(bigquery_quota_info{class="throughput"}[10m])
+          unless on (quota) last_over_time(bigquery_quota_info{scope=~"user.*"}[10m])
         labels:
           severity: critical
         annotations:
           summary: BigQuery is refusing jobs because a quota is spent.
           description: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
             {{- with $labels.bq_location }} in {{ . }}{{ end }}
-            has run out of {{ $labels.quota }}: {{ printf "%.0f" $value }} refused in 15 minutes.
-            {{- with printf "topk(1, bigquery_quota_consumer_usage{quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q})"
-            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table | query }}
-            Top consumer: {{ . | first | label "consumer" }}.{{ end }}
-            Run `bigquery-quota-exporter explain {{ $labels.quota }}`.
-          runbook_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/runbook.md#bigqueryquotaexhausted
-          quota_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/quotas.md#{{ $labels.quota }}
+            has run out of {{ $labels.quota }}
+            {{- range printf "max(sum without (reason) (bigquery_quota_errors{%[1]s, window='15m'})) > 0" $subject
+            | query }}: {{ printf "%.0f" .Value }} refused recently{{ end }}.
+            {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
+            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
+            {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
+            {{- $pattern := $labels.project }}
+            {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
+            {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryquotaexhausted{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
+          quota_url: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- range printf "topk(1, bigquery_exporter_web_info and on (job, instance) bigquery_quota_status{%[1]s})" $subject
+            | query }}{{ .Labels.external_url }}/why?quota={{ urlquery $labels.quota }}
+            {{- `&` }}project={{ urlquery $labels.project }}
+            {{- `&` }}bq_location={{ urlquery $labels.bq_location }}
+            {{- `&` }}dataset={{ urlquery $labels.dataset }}
+            {{- `&` }}table={{ urlquery $labels.table }}
+            {{- `&` }}user={{ urlquery $labels.user }}
+            {{- `&` }}method={{ urlquery $labels.method }}
+            {{- `&` }}reservation={{ urlquery $labels.reservation }}{{ else }}https://cloud.google.com/bigquery/quotas{{ end }}
 
-      # The exporter's own refused queries carry no user, so the quota's scope is asked as well.
-      - alert: BigQueryQuotaExhausted
-        expr: |
-          max by (quota, project, bq_location, user) (
-            sum without (reason) (
-              last_over_time(bigquery_quota_errors{window="15m", user!=""}[10m])
-              or
-              last_over_time(bigquery_quota_errors{window="15m"}[10m])
-                and on (quota) last_over_time(bigquery_quota_info{scope="user"}[10m])
-            ) > 0
-          )
-          and on (quota) last_over_time(bigquery_quota_info{class=~"daily|size"}[10m])
-        labels:
-          severity: warning
-        annotations:
-          summary: BigQuery is refusing one user's jobs because a quota is spent.
-          description: >-
-            {{ or $labels.user "A user" }} in {{ $labels.project }}
-            has run out of {{ $labels.quota }}: {{ printf "%.0f" $value }} refused in 15 minutes.
-            Run `bigquery-quota-exporter explain {{ $labels.quota }}`.
-          runbook_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/runbook.md#bigqueryquotaexhausted
-          quota_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/quotas.md#{{ $labels.quota }}
-
-      # Hard to start and slow to stop. It reads ALERTS because not every rule evaluator has
-      # keep_firing_for. `for` must outlast the 7m in which one step of usage looks like a climb.
       - alert: BigQueryQuotaRunningOut
         expr: |
-          max by (quota, project, bq_location, dataset, table) (
-            last_over_time(bigquery_quota_sustained_ratio[10m])
-            or last_over_time(bigquery_quota_usage_ratio{user=""}[10m])
-          )
-          and on (quota, project, bq_location, dataset, table) (
-            # Under an hour is left. At the limit the forecast is always 0, so usage must be climbing.
-            (
-              bigquery_quota_usage_ratio
-                >= on (quota) group_left () min by (quota) (bigquery_quota_threshold_ratio{severity="warning"})
-              and (
-                bigquery_quota_time_to_limit_seconds > 0 < 3600
-                or bigquery_quota_time_to_limit_seconds == 0 and delta(bigquery_quota_usage_ratio[7m]) > 0.01
-              )
-              # A burst has ended, but its forecast lingers for 15 minutes: usage is still after a rise,
-              # which shows sooner if it rose at every poll. A forecast that outlives that is real.
-              unless (
-                (
-                  delta(bigquery_quota_usage_ratio[7m]) <= 0
-                  or delta(bigquery_quota_usage_ratio[4m]) <= 0 and changes(bigquery_quota_usage_ratio[10m]) >= 5
-                )
-                and delta(bigquery_quota_usage_ratio[25m]) > 0
-                unless bigquery_quota_time_to_limit_seconds offset 20m < 3600
-              )
-            )
-            or
-            # Past the critical threshold. With `for`, the 5m outlasts a peak, which shows for 10.
-            (
-              bigquery_quota_sustained_ratio
-              or min_over_time(bigquery_quota_usage_ratio[5m]) and bigquery_quota_usage_ratio
-                unless on (quota) bigquery_quota_info{class="throughput"}
-            ) >= on (quota) group_left () min by (quota) (bigquery_quota_threshold_ratio{severity="critical"})
-            or
-            # Once firing, it holds through a restart, a dip, and the crossing of the limit.
-            ALERTS{alertname="BigQueryQuotaRunningOut", alertstate="firing", severity="critical"}
-            and on (quota, project, bq_location, dataset, table) (
-              min_over_time(bigquery_quota_time_to_limit_seconds[10m]) < 3600
-              and on (quota, project, bq_location, dataset, table) (
-                delta(bigquery_quota_usage_ratio[20m]) > 0.005
-                or last_over_time(bigquery_quota_errors{window="15m"}[10m]) > 0
-                # An unbroken forecast. A steady load just under the limit gives one that comes and goes.
-                or min_over_time(bigquery_quota_time_to_limit_seconds[10m]) > 0
-                  and count_over_time(bigquery_quota_time_to_limit_seconds[10m])
-                    >= count_over_time(bigquery_quota_usage_ratio[10m])
-              )
-              or
-              (max_over_time(bigquery_quota_sustained_ratio[10m]) or max_over_time(bigquery_quota_usage_ratio[10m]))
-                >= on (quota) group_left ()
-                min by (quota) (last_over_time(bigquery_quota_threshold_ratio{severity="critical"}[10m]))
-            )
-          )
-        for: 8m
+          max by (quota, project, bq_location, dataset, table, user, method, reservation, owner) (max_over_time(bigquery_quota_status[10m])) == 3
+          unless on (quota) last_over_time(bigquery_quota_info{scope=~"user.*"}[10m])
         labels:
           severity: critical
         annotations:
           summary: A BigQuery quota is about to run out.
           description: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
             {{- with $labels.bq_location }} in {{ . }}{{ end }}
-            is at {{ humanizePercentage $value }} of {{ $labels.quota }}
-            {{- $subject := printf "{quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q}"
-            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table }}
-            {{- with printf "ceil(min(bigquery_quota_time_to_limit_seconds%s > 0) / 60)" $subject | query }},
-            with about {{ . | first | value }} min left{{ end }}.
-            {{- with printf "topk(1, bigquery_quota_consumer_usage%s)" $subject | query }}
-            Top consumer: {{ . | first | label "consumer" }}.{{ end }}
-            Run `bigquery-quota-exporter explain {{ $labels.quota }}`.
-          runbook_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/runbook.md#bigqueryquotarunningout
-          quota_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/quotas.md#{{ $labels.quota }}
+            is running out of {{ $labels.quota }}
+            {{- range printf "max(bigquery_quota_sustained_ratio{%[1]s}) or max(bigquery_quota_usage_ratio{%[1]s})" $subject
+            | query }} ({{ humanizePercentage .Value }} used){{ end }}
+            {{- range printf "min(bigquery_quota_time_to_limit_seconds{%[1]s} > 0)" $subject
+            | query }}, with about {{ humanizeDuration .Value | reReplaceAll `^(\S+[dh] \S+|\S+).*` `$1` }} left{{ end }}.
+            {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
+            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
+            {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
+            {{- $pattern := $labels.project }}
+            {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
+            {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryquotarunningout{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
+          quota_url: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- range printf "topk(1, bigquery_exporter_web_info and on (job, instance) bigquery_quota_status{%[1]s})" $subject
+            | query }}{{ .Labels.external_url }}/why?quota={{ urlquery $labels.quota }}
+            {{- `&` }}project={{ urlquery $labels.project }}
+            {{- `&` }}bq_location={{ urlquery $labels.bq_location }}
+            {{- `&` }}dataset={{ urlquery $labels.dataset }}
+            {{- `&` }}table={{ urlquery $labels.table }}
+            {{- `&` }}user={{ urlquery $labels.user }}
+            {{- `&` }}method={{ urlquery $labels.method }}
+            {{- `&` }}reservation={{ urlquery $labels.reservation }}{{ else }}https://cloud.google.com/bigquery/quotas{{ end }}
 
-      - alert: BigQueryQuotaRunningOut
-        expr: |
-          max by (quota, project, bq_location, user, method) (
-            last_over_time(bigquery_quota_usage_ratio{user!=""}[10m]) >= on (quota) group_left ()
-              min by (quota) (last_over_time(bigquery_quota_threshold_ratio{severity="warning"}[10m]))
-              and min_over_time(bigquery_quota_time_to_limit_seconds[10m]) < 3600
-            or
-            last_over_time(bigquery_quota_usage_ratio{user!=""}[10m]) >= on (quota) group_left ()
-              min by (quota) (last_over_time(bigquery_quota_threshold_ratio{severity="critical"}[10m]))
-          )
-        for: 8m
-        labels:
-          severity: warning
-        annotations:
-          summary: One user's BigQuery quota is about to run out.
-          description: >-
-            {{ $labels.user }} in {{ $labels.project }} is at {{ humanizePercentage $value }} of {{ $labels.quota }}.
-            Run `bigquery-quota-exporter explain {{ $labels.quota }}`.
-          runbook_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/runbook.md#bigqueryquotarunningout
-          quota_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/quotas.md#{{ $labels.quota }}
-
-      # Throughput's ratio is a peak; BigQueryIngestQuotaIncreaseNeeded watches its sustained one.
       - alert: BigQueryQuotaHigh
         expr: |
-          max by (quota, project, bq_location, dataset, table, user, method) (
-            last_over_time(bigquery_quota_usage_ratio[10m])
-          )
-          >= on (quota) group_left ()
-            min by (quota) (last_over_time(bigquery_quota_threshold_ratio{severity="warning"}[10m]))
+          max by (quota, project, bq_location, dataset, table, user, method, reservation, owner) (last_over_time(bigquery_quota_status[10m])) == 2
           unless on (quota) last_over_time(bigquery_quota_info{class="throughput"}[10m])
+          unless on (quota) last_over_time(bigquery_quota_info{quota="reservation_slots"}[10m])
         for: 20m
         labels:
           severity: warning
         annotations:
           summary: A BigQuery quota has little room left.
           description: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
             {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
             {{- with $labels.bq_location }} in {{ . }}{{ end }}
-            is at {{ humanizePercentage $value }} of {{ $labels.quota }}.
-            Run `bigquery-quota-exporter explain {{ $labels.quota }}`.
-          runbook_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/runbook.md#bigqueryquotahigh
-          quota_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/quotas.md#{{ $labels.quota }}
+            has little room in {{ $labels.quota }}
+            {{- range printf "max(bigquery_quota_sustained_ratio{%[1]s}) or max(bigquery_quota_usage_ratio{%[1]s})" $subject
+            | query }} ({{ humanizePercentage .Value }} used){{ end }}
+            {{- range printf "min(bigquery_quota_time_to_limit_seconds{%[1]s} > 0)" $subject
+            | query }}, with about {{ humanizeDuration .Value | reReplaceAll `^(\S+[dh] \S+|\S+).*` `$1` }} left{{ end }}.
+            {{- range printf "max(bigquery_quota_limit_source_info{%[1]s, source='guess'})" $subject
+            | query }} The limit is a guess.{{ end }}
+            {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
+            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
+            {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
+            {{- $pattern := $labels.project }}
+            {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
+            {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryquotahigh{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
+          quota_url: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- range printf "topk(1, bigquery_exporter_web_info and on (job, instance) bigquery_quota_status{%[1]s})" $subject
+            | query }}{{ .Labels.external_url }}/why?quota={{ urlquery $labels.quota }}
+            {{- `&` }}project={{ urlquery $labels.project }}
+            {{- `&` }}bq_location={{ urlquery $labels.bq_location }}
+            {{- `&` }}dataset={{ urlquery $labels.dataset }}
+            {{- `&` }}table={{ urlquery $labels.table }}
+            {{- `&` }}user={{ urlquery $labels.user }}
+            {{- `&` }}method={{ urlquery $labels.method }}
+            {{- `&` }}reservation={{ urlquery $labels.reservation }}{{ else }}https://cloud.google.com/bigquery/quotas{{ end }}
 
       - alert: BigQueryQuotaErrorsPersist
         expr: |
-          max by (quota, project, bq_location, dataset, table, user, method) (
-            sum without (reason) (last_over_time(bigquery_quota_errors{window="15m"}[10m]))
-          ) > 0
-          unless on (quota) last_over_time(bigquery_quota_info{class=~"daily|size"}[10m])
+          max by (quota, project, bq_location, dataset, table, user, method, reservation, owner) (last_over_time(bigquery_quota_status[10m])) >= 1 < 3
+          and max by (quota, project, bq_location, dataset, table, user, method, reservation, owner) (last_over_time(bigquery_quota_errors{window="15m"}[10m])) > 0
         for: 1h
         labels:
           severity: warning
         annotations:
           summary: BigQuery has kept refusing work at a limit for an hour.
           description: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
             {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
             {{- with $labels.bq_location }} in {{ . }}{{ end }}
-            keeps meeting the limit {{ $labels.quota }}: {{ printf "%.0f" $value }} refused in 15 minutes.
-            Run `bigquery-quota-exporter explain {{ $labels.quota }}`.
-          runbook_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/runbook.md#bigqueryquotaerrorspersist
-          quota_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/quotas.md#{{ $labels.quota }}
+            keeps meeting the limit {{ $labels.quota }}
+            {{- range printf "max(sum without (reason) (bigquery_quota_errors{%[1]s, window='15m'})) > 0" $subject
+            | query }}: {{ printf "%.0f" .Value }} refused recently{{ end }}.
+            {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
+            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
+            {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
+            {{- $pattern := $labels.project }}
+            {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
+            {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryquotaerrorspersist{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
+          quota_url: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- range printf "topk(1, bigquery_exporter_web_info and on (job, instance) bigquery_quota_status{%[1]s})" $subject
+            | query }}{{ .Labels.external_url }}/why?quota={{ urlquery $labels.quota }}
+            {{- `&` }}project={{ urlquery $labels.project }}
+            {{- `&` }}bq_location={{ urlquery $labels.bq_location }}
+            {{- `&` }}dataset={{ urlquery $labels.dataset }}
+            {{- `&` }}table={{ urlquery $labels.table }}
+            {{- `&` }}user={{ urlquery $labels.user }}
+            {{- `&` }}method={{ urlquery $labels.method }}
+            {{- `&` }}reservation={{ urlquery $labels.reservation }}{{ else }}https://cloud.google.com/bigquery/quotas{{ end }}
+
+      - alert: BigQueryReservationFull
+        expr: |
+          max by (quota, project, bq_location, dataset, table, user, method, reservation, owner) (last_over_time(bigquery_quota_status{quota="reservation_slots"}[10m])) == 2
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Queries are waiting for a full BigQuery reservation.
+          description: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{ with $labels.user }}{{ . }} in {{ end -}}
+            {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
+            {{- with $labels.bq_location }} in {{ . }}{{ end }}
+            has no slots free in the reservation {{ $labels.reservation }}
+            {{- $pool := printf "project=%q, bq_location=%q, reservation=%q"
+            $labels.project $labels.bq_location $labels.reservation -}}
+            {{- range printf "max(bigquery_reservation_pending_jobs{%[1]s})" $pool
+            | query }}, and {{ printf "%.0f" .Value }} jobs are waiting{{ end }}
+            {{- range printf "max(bigquery_reservation_longest_wait_seconds{%[1]s})" $pool
+            | query }}, the oldest for {{ humanizeDuration .Value | reReplaceAll `^(\S+[dh] \S+|\S+).*` `$1` }}{{ end }}.
+            {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
+            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
+            {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
+            {{- $pattern := $labels.project }}
+            {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
+            {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryreservationfull{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
+          quota_url: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- range printf "topk(1, bigquery_exporter_web_info and on (job, instance) bigquery_quota_status{%[1]s})" $subject
+            | query }}{{ .Labels.external_url }}/why?quota={{ urlquery $labels.quota }}
+            {{- `&` }}project={{ urlquery $labels.project }}
+            {{- `&` }}bq_location={{ urlquery $labels.bq_location }}
+            {{- `&` }}dataset={{ urlquery $labels.dataset }}
+            {{- `&` }}table={{ urlquery $labels.table }}
+            {{- `&` }}user={{ urlquery $labels.user }}
+            {{- `&` }}method={{ urlquery $labels.method }}
+            {{- `&` }}reservation={{ urlquery $labels.reservation }}{{ else }}https://cloud.google.com/bigquery/quotas{{ end }}
+
+  - name: bigquery-users
+    rules:
+      - alert: BigQueryQuotaExhausted
+        expr: |
+          max by (quota, project, bq_location, dataset, table, user, method, reservation, owner) (max_over_time(bigquery_quota_status[10m])) == 4
+          and on (quota) last_over_time(bigquery_quota_info{scope=~"user.*"}[10m])
+        labels:
+          severity: warning
+        annotations:
+          summary: BigQuery is refusing one user's jobs because a quota is spent.
+          description: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{ with $labels.user }}{{ . }} in {{ end -}}
+            {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
+            {{- with $labels.bq_location }} in {{ . }}{{ end }}
+            has run out of {{ $labels.quota }}
+            {{- range printf "max(sum without (reason) (bigquery_quota_errors{%[1]s, window='15m'})) > 0" $subject
+            | query }}: {{ printf "%.0f" .Value }} refused recently{{ end }}.
+            {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
+            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
+            {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
+            {{- $pattern := $labels.project }}
+            {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
+            {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryquotaexhausted{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
+          quota_url: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- range printf "topk(1, bigquery_exporter_web_info and on (job, instance) bigquery_quota_status{%[1]s})" $subject
+            | query }}{{ .Labels.external_url }}/why?quota={{ urlquery $labels.quota }}
+            {{- `&` }}project={{ urlquery $labels.project }}
+            {{- `&` }}bq_location={{ urlquery $labels.bq_location }}
+            {{- `&` }}dataset={{ urlquery $labels.dataset }}
+            {{- `&` }}table={{ urlquery $labels.table }}
+            {{- `&` }}user={{ urlquery $labels.user }}
+            {{- `&` }}method={{ urlquery $labels.method }}
+            {{- `&` }}reservation={{ urlquery $labels.reservation }}{{ else }}https://cloud.google.com/bigquery/quotas{{ end }}
+
+      - alert: BigQueryQuotaRunningOut
+        expr: |
+          max by (quota, project, bq_location, dataset, table, user, method, reservation, owner) (max_over_time(bigquery_quota_status[10m])) == 3
+          and on (quota) last_over_time(bigquery_quota_info{scope=~"user.*"}[10m])
+        labels:
+          severity: warning
+        annotations:
+          summary: One user's BigQuery quota is about to run out.
+          description: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{ with $labels.user }}{{ . }} in {{ end -}}
+            {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
+            {{- with $labels.bq_location }} in {{ . }}{{ end }}
+            is running out of {{ $labels.quota }}
+            {{- range printf "max(bigquery_quota_sustained_ratio{%[1]s}) or max(bigquery_quota_usage_ratio{%[1]s})" $subject
+            | query }} ({{ humanizePercentage .Value }} used){{ end }}
+            {{- range printf "min(bigquery_quota_time_to_limit_seconds{%[1]s} > 0)" $subject
+            | query }}, with about {{ humanizeDuration .Value | reReplaceAll `^(\S+[dh] \S+|\S+).*` `$1` }} left{{ end }}.
+            {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
+            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
+            {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
+            {{- $pattern := $labels.project }}
+            {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
+            {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryquotarunningout{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
+          quota_url: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- range printf "topk(1, bigquery_exporter_web_info and on (job, instance) bigquery_quota_status{%[1]s})" $subject
+            | query }}{{ .Labels.external_url }}/why?quota={{ urlquery $labels.quota }}
+            {{- `&` }}project={{ urlquery $labels.project }}
+            {{- `&` }}bq_location={{ urlquery $labels.bq_location }}
+            {{- `&` }}dataset={{ urlquery $labels.dataset }}
+            {{- `&` }}table={{ urlquery $labels.table }}
+            {{- `&` }}user={{ urlquery $labels.user }}
+            {{- `&` }}method={{ urlquery $labels.method }}
+            {{- `&` }}reservation={{ urlquery $labels.reservation }}{{ else }}https://cloud.google.com/bigquery/quotas{{ end }}
 
   - name: bigquery-traffic
     rules:
-      # `for` outlasts the 15 minutes that one spike stays in the window.
       - alert: BigQueryIngestRefused
         expr: |
-          max by (project, bq_location, api) (
-            (
-              sum without (dataset, table, code) (last_over_time(
-                bigquery_ingest_requests{window="15m", code=~"QUOTA_EXCEEDED|RATE_LIMIT_EXCEEDED|RESOURCE_EXHAUSTED"}[10m]
-              )) >= 50
-            )
-            / sum without (dataset, table, code) (last_over_time(bigquery_ingest_requests{window="15m"}[10m]))
-          ) > 0.05
-        for: 20m
+          max by (quota, project, bq_location, dataset, table, user, method, reservation, owner) (max_over_time(bigquery_quota_status[10m])) == 4
+          and on (quota) last_over_time(bigquery_quota_info{class="throughput"}[10m])
         labels:
           severity: critical
-          # To be grouped with, and to inhibit, the other alerts on this quota.
-          quota: '{{ if eq $labels.api "streaming" }}streaming_bytes_per_project{{ else }}write_api_throughput{{ end }}'
+          api: '{{ reReplaceAll `^(streaming|write_api)_.*` `$1` $labels.quota }}'
         annotations:
           summary: BigQuery keeps refusing streamed rows for quota.
           description: >-
-            {{ $labels.project }} in {{ $labels.bq_location }} had {{ humanizePercentage $value }}
-            of its {{ $labels.api }} requests refused for quota in 15 minutes.
-            {{- with printf "topk(1, bigquery_ingest_requests{project=%q, bq_location=%q, api=%q, table!='', window='15m',
-            code=~'QUOTA_EXCEEDED|RATE_LIMIT_EXCEEDED|RESOURCE_EXHAUSTED'})" $labels.project $labels.bq_location $labels.api | query }}
-            Worst hit: {{ . | first | label "dataset" }}.{{ . | first | label "table" }}, with {{ . | first | label "code" }}.{{ end }}
-          runbook_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/runbook.md#bigqueryingestrefused
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{ with $labels.user }}{{ . }} in {{ end -}}
+            {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
+            {{- with $labels.bq_location }} in {{ . }}{{ end }}
+            keeps having requests refused for {{ $labels.quota }}
+            {{- range printf "max(sum without (reason) (bigquery_quota_errors{%[1]s, window='15m'})) > 0" $subject
+            | query }}: {{ printf "%.0f" .Value }} refused recently{{ end }}.
+            {{- $api := reReplaceAll `^(streaming|write_api)_.*` `$1` $labels.quota }}
+            {{- $requests := printf `project=%q, bq_location=%q, api=%q` $labels.project $labels.bq_location $api }}
+            {{- range printf "topk(1, bigquery_ingest_requests{%[1]s, table!='', outcome='refused', window='15m'} > 0)" $requests
+            | query }} The worst hit is {{ .Labels.dataset }}.{{ .Labels.table }}, with {{ .Labels.code }}.{{ end }}
+            {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
+            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
+            {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
+            {{- $pattern := $labels.project }}
+            {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
+            {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryingestrefused{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
+          quota_url: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- range printf "topk(1, bigquery_exporter_web_info and on (job, instance) bigquery_quota_status{%[1]s})" $subject
+            | query }}{{ .Labels.external_url }}/why?quota={{ urlquery $labels.quota }}
+            {{- `&` }}project={{ urlquery $labels.project }}
+            {{- `&` }}bq_location={{ urlquery $labels.bq_location }}
+            {{- `&` }}dataset={{ urlquery $labels.dataset }}
+            {{- `&` }}table={{ urlquery $labels.table }}
+            {{- `&` }}user={{ urlquery $labels.user }}
+            {{- `&` }}method={{ urlquery $labels.method }}
+            {{- `&` }}reservation={{ urlquery $labels.reservation }}{{ else }}https://cloud.google.com/bigquery/quotas{{ end }}
 
       - alert: BigQueryIngestQuotaIncreaseNeeded
         expr: |
-          max by (quota, project, bq_location, dataset, table) (
-            last_over_time(bigquery_quota_sustained_ratio[10m])
-            or 0 * last_over_time(bigquery_quota_errors{window="15m", reason="QUOTA_EXCEEDED"}[10m])
-          )
-          and on (quota, project, bq_location, dataset, table) (
-            max_over_time(bigquery_quota_sustained_ratio[10m]) >= on (quota) group_left ()
-              min by (quota) (last_over_time(bigquery_quota_threshold_ratio{severity="warning"}[10m]))
-            or last_over_time(bigquery_quota_errors{window="15m", reason="QUOTA_EXCEEDED"}[10m]) > 0
-          )
+          max by (quota, project, bq_location, dataset, table, user, method, reservation, owner) (last_over_time(bigquery_ingest_advice_info{advice="more_quota"}[10m]))
+          or max by (quota, project, bq_location, dataset, table, user, method, reservation, owner) (last_over_time(bigquery_quota_status[10m])) >= 2 < 4
+          and on (quota) last_over_time(bigquery_quota_info{class="throughput"}[10m])
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: Ingestion into BigQuery needs more quota.
           description: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
-            in {{ $labels.bq_location }} sustains {{ humanizePercentage $value }} of {{ $labels.quota }}
-            {{- if printf "bigquery_quota_errors{quota=%q, project=%q, bq_location=%q, reason='QUOTA_EXCEEDED', window='15m'} > 0"
-            $labels.quota $labels.project $labels.bq_location | query }} and gets QUOTA_EXCEEDED{{ end }}.
-            Ask Google for more.
-            Run `bigquery-quota-exporter explain {{ $labels.quota }}`.
-          runbook_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/runbook.md#bigqueryingestquotaincreaseneeded
-          quota_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/quotas.md#{{ $labels.quota }}
+            {{- with $labels.bq_location }} in {{ . }}{{ end }}
+            has outgrown {{ $labels.quota }} within the last day, and retries will not make room. Ask Google for more.
+            {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
+            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
+            {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
+            {{- $pattern := $labels.project }}
+            {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
+            {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryingestquotaincreaseneeded{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
+          quota_url: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- range printf "topk(1, bigquery_exporter_web_info and on (job, instance) bigquery_quota_status{%[1]s})" $subject
+            | query }}{{ .Labels.external_url }}/why?quota={{ urlquery $labels.quota }}
+            {{- `&` }}project={{ urlquery $labels.project }}
+            {{- `&` }}bq_location={{ urlquery $labels.bq_location }}
+            {{- `&` }}dataset={{ urlquery $labels.dataset }}
+            {{- `&` }}table={{ urlquery $labels.table }}
+            {{- `&` }}user={{ urlquery $labels.user }}
+            {{- `&` }}method={{ urlquery $labels.method }}
+            {{- `&` }}reservation={{ urlquery $labels.reservation }}{{ else }}https://cloud.google.com/bigquery/quotas{{ end }}
 
       - alert: BigQueryIngestSpikes
         expr: |
-          max by (quota, project, bq_location) (
-            last_over_time(bigquery_quota_errors{window="15m", reason=~"RATE_LIMIT_EXCEEDED|RESOURCE_EXHAUSTED"}[10m])
-          ) > 0
-          unless on (quota, project, bq_location)
-          max_over_time(bigquery_quota_sustained_ratio[10m]) >= on (quota) group_left ()
-            min by (quota) (last_over_time(bigquery_quota_threshold_ratio{severity="warning"}[10m]))
+          max by (quota, project, bq_location, dataset, table, user, method, reservation, owner) (last_over_time(bigquery_quota_status[10m])) == 1
+          and max by (quota, project, bq_location, dataset, table, user, method, reservation, owner) (last_over_time(bigquery_ingest_advice_info{advice="retry_spikes"}[10m]))
         for: 5m
         labels:
           severity: info
         annotations:
           summary: BigQuery is refusing short spikes of ingestion.
           description: >-
-            {{ $labels.project }} in {{ $labels.bq_location }} had {{ printf "%.0f" $value }} requests refused
-            in 15 minutes, although {{ $labels.quota }} has room. Retry with exponential backoff.
-          runbook_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/runbook.md#bigqueryingestspikes
-          quota_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/quotas.md#{{ $labels.quota }}
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{ with $labels.user }}{{ . }} in {{ end -}}
+            {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
+            {{- with $labels.bq_location }} in {{ . }}{{ end }}
+            has spikes that pass {{ $labels.quota }}
+            {{- range printf "max(sum without (reason) (bigquery_quota_errors{%[1]s, window='15m'})) > 0" $subject
+            | query }}: {{ printf "%.0f" .Value }} refused recently{{ end }}.
+            Retry with exponential backoff.
+            {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
+            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
+            {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
+            {{- $pattern := $labels.project }}
+            {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
+            {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryingestspikes{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
+          quota_url: >-
+            {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
+            $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- range printf "topk(1, bigquery_exporter_web_info and on (job, instance) bigquery_quota_status{%[1]s})" $subject
+            | query }}{{ .Labels.external_url }}/why?quota={{ urlquery $labels.quota }}
+            {{- `&` }}project={{ urlquery $labels.project }}
+            {{- `&` }}bq_location={{ urlquery $labels.bq_location }}
+            {{- `&` }}dataset={{ urlquery $labels.dataset }}
+            {{- `&` }}table={{ urlquery $labels.table }}
+            {{- `&` }}user={{ urlquery $labels.user }}
+            {{- `&` }}method={{ urlquery $labels.method }}
+            {{- `&` }}reservation={{ urlquery $labels.reservation }}{{ else }}https://cloud.google.com/bigquery/quotas{{ end }}
+
+      - alert: BigQueryIngestFailing
+        expr: |
+          max by (project, bq_location, dataset, table, api, owner) (
+            bigquery_ingest_failure_ratio
+            or last_over_time(bigquery_ingest_failure_ratio[10m])
+            unless on (job, instance) min by (job, instance) (bigquery_exporter_source_up{required="true"}) == 1
+          )
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Most appends to a BigQuery table keep failing.
+          description: >-
+            {{- $subject := printf "project=%q, bq_location=%q, dataset=%q, table=%q, api=%q"
+            $labels.project $labels.bq_location $labels.dataset $labels.table $labels.api -}}
+            {{ with $labels.user }}{{ . }} in {{ end -}}
+            {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
+            {{- with $labels.bq_location }} in {{ . }}{{ end }}
+            has {{ humanizePercentage $value }} of its {{ $labels.api }} requests failing
+            {{- range printf "topk(1, bigquery_ingest_failure_ratio{%[1]s})" $subject
+            | query }}, most often with {{ .Labels.code }}{{ end }}.
+            {{- $pattern := $labels.project }}
+            {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
+            {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryingestfailing{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
 
       - alert: BigQueryBackendErrors
         expr: |
-          max by (project, bq_location, api) (
-            label_replace(
-              (
-                sum without (reason) (last_over_time(
-                  bigquery_failed_jobs{window="15m", reason=~"backendError|internalError|jobBackendError|jobInternalError"}[10m]
-                )) >= 5
-              )
-              / sum without (job_type) (last_over_time(bigquery_finished_jobs{window="15m"}[10m])),
-              "api", "jobs", "", ""
-            )
-            or
-            (
-              sum without (dataset, table, code) (last_over_time(
-                bigquery_ingest_requests{
-                  window="15m",
-                  code=~"CONNECTION_ERROR|INTERNAL_ERROR|INTERNAL|UNAVAILABLE|DEADLINE_EXCEEDED|ABORTED|DATA_LOSS|UNKNOWN"
-                }[10m]
-              )) >= 50
-            )
-            / sum without (dataset, table, code) (last_over_time(bigquery_ingest_requests{window="15m"}[10m]))
-          ) > 0.1
+          max by (project, bq_location, api, owner) (
+            bigquery_backend_error_ratio
+            or last_over_time(bigquery_backend_error_ratio[10m])
+            unless on (job, instance) min by (job, instance) (bigquery_exporter_source_up{required="true"}) == 1
+          )
         for: 10m
         labels:
           severity: warning
         annotations:
           summary: BigQuery is failing on Google's side.
           description: >-
-            {{ $labels.project }} in {{ $labels.bq_location }} had {{ humanizePercentage $value }}
-            of its {{ $labels.api }}{{ if ne $labels.api "jobs" }} requests{{ end }} fail on Google's side in 15 minutes.
-          runbook_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/runbook.md#bigquerybackenderrors
+            {{ $labels.project }} in {{ $labels.bq_location }} has {{ humanizePercentage $value }} of its
+            {{ $labels.api }}{{ if ne $labels.api `jobs` }} requests{{ end }} failing on Google's side.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigquerybackenderrors{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
 
   - name: bigquery-exporter
     rules:
-      # Stale or failing, unless some replica is within two polls and five minutes of a success.
       - alert: BigQueryExporterBlind
         expr: |
           (
-            time() - max by (source, project, scope, bq_location) (
-              last_over_time(bigquery_exporter_source_last_success_timestamp_seconds{required="true"}[10m])
-            ) > 900
-            or
-            max by (source, project, scope, bq_location) (
-              last_over_time(bigquery_exporter_source_up{required="true"}[10m])
-            ) == 0
+            time() - max by (source, project, scope, bq_location) (last_over_time(bigquery_exporter_source_last_success_timestamp_seconds{required="true"}[10m])) > 900
+            or max by (source, project, scope, bq_location) (last_over_time(bigquery_exporter_source_up{required="true"}[10m])) == 0
           )
           unless on (source, project, scope, bq_location)
           time() - (last_over_time(bigquery_exporter_source_last_success_timestamp_seconds[10m]) > 0)
@@ -318,21 +505,21 @@ groups:
         for: 15m
         labels:
           severity: critical
-          cause: stale
+          cause: 'stale'
         annotations:
           summary: The exporter cannot read BigQuery, so quota alerts cannot fire.
           description: >-
             The exporter has not read {{ $labels.source }} of {{ $labels.project }} in {{ $labels.bq_location }}
-            {{ if and (gt $value 0.0) (lt $value 1e9) }}for {{ humanizeDuration $value }}{{ else }}since it started{{ end }}.
-            Its status page gives the reason and the fix.
-          runbook_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/runbook.md#bigqueryexporterblind
+            {{ if and (gt $value 0.0) (lt $value 1e9) }}for {{ humanizeDuration $value }}
+            {{- else }}since it started{{ end }}. Its status page gives the reason and the fix.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryexporterblind{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
 
-      # No exporter is left; or others are, but a target is down and none of them has its sources.
       - alert: BigQueryExporterBlind
         expr: |
           absent(bigquery_exporter_source_up)
-          or
-          group by (project) (
+          or group by (project) (
             last_over_time(bigquery_exporter_source_up{required="true"}[6h])
             and on (job, instance) up == 0
             unless on (source, project, scope, bq_location) bigquery_exporter_source_up
@@ -341,45 +528,89 @@ groups:
         for: 10m
         labels:
           severity: critical
-          cause: gone
+          cause: 'gone'
         annotations:
           summary: The exporter is gone, so quota alerts cannot fire.
           description: >-
-            Prometheus has scraped no bigquery-quota-exporter{{ with $labels.project }} that watches {{ . }}{{ end }}
-            for 10 minutes.
-          runbook_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/runbook.md#bigqueryexporterblind
+            Prometheus can scrape no bigquery-quota-exporter{{ with $labels.project }} that watches {{ . }}{{ end }}.
+            Look at its Targets page, and at the exporter's log.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryexporterblind{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
 
-      # The query limit does not matter to a project that runs no on-demand queries.
       - alert: BigQueryExporterDegraded
         expr: |
-          label_replace(
-            max by (project) (last_over_time(bigquery_exporter_source_slowed[10m])) == 1,
-            "cause", "budget", "", ""
-          )
-          or
-          label_replace(
-            max by (project) (last_over_time(bigquery_exporter_location_guessed[10m])) == 1,
-            "cause", "location", "", ""
-          )
-          or
-          label_replace(
-            max by (project) (
-              last_over_time(bigquery_quota_limit_source_info{quota="query_usage_per_day", source="default"}[10m])
-            )
-            unless max by (project) (max_over_time(bigquery_quota_usage{quota="query_usage_per_day"}[1d])) == 0,
-            "cause", "query_limit", "", ""
-          )
+          max by (project) (last_over_time(bigquery_exporter_source_slowed[10m])) == 1
         for: 30m
         labels:
           severity: warning
+          cause: 'budget'
         annotations:
           summary: The exporter sees less than it should.
           description: >-
-            {{ if eq $labels.cause "budget" -}}
             The daily budget has slowed the polls of {{ $labels.project }}, so its alerts come late.
-            {{- else if eq $labels.cause "location" -}}
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryexporterdegraded{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
+
+      - alert: BigQueryExporterDegraded
+        expr: |
+          max by (project) (last_over_time(bigquery_exporter_location_guessed[10m])) == 1
+        for: 30m
+        labels:
+          severity: warning
+          cause: 'location'
+        annotations:
+          summary: The exporter sees less than it should.
+          description: >-
             No dataset showed where {{ $labels.project }} runs, so only US is watched.
-            {{- else -}}
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryexporterdegraded{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
+
+      - alert: BigQueryExporterDegraded
+        expr: |
+          max by (project, scope, bq_location) (last_over_time(bigquery_exporter_location_unwatched[10m])) == 1
+        for: 30m
+        labels:
+          severity: warning
+          cause: 'unwatched_location'
+        annotations:
+          summary: The exporter sees less than it should.
+          description: >-
+            {{ $labels.bq_location }} is in use, but the target for {{ $labels.project }} does not list it,
+            so its quotas are not watched.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryexporterdegraded{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
+
+      - alert: BigQueryExporterDegraded
+        expr: |
+          max by (project) (last_over_time(bigquery_exporter_source_shed_tables[10m])) > 0
+        for: 30m
+        labels:
+          severity: warning
+          cause: 'shed_tables'
+        annotations:
+          summary: The exporter sees less than it should.
+          description: >-
+            {{ $labels.project }} writes more tables than the exporter can hold, so some are not watched.
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryexporterdegraded{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
+
+      - alert: BigQueryExporterDegraded
+        expr: |
+          max by (project) (last_over_time(bigquery_quota_limit_source_info{quota="query_usage_per_day", source="default"}[10m]))
+          unless max by (project) (max_over_time(bigquery_quota_usage{quota="query_usage_per_day"}[1d])) == 0
+        for: 30m
+        labels:
+          severity: warning
+          cause: 'query_limit'
+        annotations:
+          summary: The exporter sees less than it should.
+          description: >-
             The daily query limit of {{ $labels.project }} is unknown, so Google's default is assumed.
-            {{- end }}
-          runbook_url: https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/runbook.md#bigqueryexporterdegraded
+          runbook_url: >-
+            {{- range "topk(1, bigquery_exporter_web_info)"
+            | query }}{{ .Labels.external_url }}/runbook#bigqueryexporterdegraded{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}

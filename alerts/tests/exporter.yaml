@@ -1,4 +1,4 @@
-# The exporter's own health. Read as daily.yaml. The clock starts at 0, so `1+60x120` is a success each minute.
+# The exporter's own health. Read as status.yaml. The clock starts at 0, so `1+60x120` is a success each minute.
 rule_files: [../rules.yaml]
 tests:
   - name: A source that stops succeeding at minute 10 pages half an hour later
@@ -49,6 +49,14 @@ tests:
       - {series: *interval, values: 3600x120}
     promql_expr_test: [*quiet]
 
+  - name: A view that is woken after 50 idle minutes is not stale while its poll runs
+    interval: 1m
+    input_series:
+      - {series: *up, values: 1x120}
+      - {series: *success, values: 1x52 3180+60x67}
+      - {series: *interval, values: 3600x49 60x70}
+    promql_expr_test: [*quiet]
+
   - name: One healthy replica is enough, whether the other fails or is down
     interval: 1m
     input_series:
@@ -86,13 +94,15 @@ tests:
     input_series: [*up_for_30m, *read_for_30m, *down_after_30m, *optional]
     promql_expr_test: [*gone]
 
-  - name: The budget, a guessed location and an unknown query limit each warn after half an hour
+  - name: Each thing that the exporter cannot see warns after half an hour
     interval: 1m
     input_series:
       - *optional
       - {series: &slowed 'bigquery_exporter_source_slowed{source="jobs", project="p"}', values: 1x120}
       - {series: 'bigquery_exporter_source_slowed{source="streaming", project="p"}', values: 1x120}
       - {series: &guessed 'bigquery_exporter_location_guessed{project="p"}', values: 1x120}
+      - {series: &unwatched 'bigquery_exporter_location_unwatched{project="p", scope="folder", bq_location="EU"}', values: 1x120}
+      - {series: &shed 'bigquery_exporter_source_shed_tables{source="jobs", project="p"}', values: 40x120}
       - &default_limit {series: 'bigquery_quota_limit_source_info{quota="query_usage_per_day", project="p", source="default"}', values: 1x120}
       # Midnight resets the usage, but not the warning.
       - {series: &usage 'bigquery_quota_usage{quota="query_usage_per_day", project="p"}', values: 9000x59 0x60}
@@ -102,6 +112,8 @@ tests:
           - {labels: '{alertname="BigQueryExporterDegraded", cause="budget"}', value: 91}
           - {labels: '{alertname="BigQueryExporterDegraded", cause="location"}', value: 91}
           - {labels: '{alertname="BigQueryExporterDegraded", cause="query_limit"}', value: 91}
+          - {labels: '{alertname="BigQueryExporterDegraded", cause="unwatched_location"}', value: 91}
+          - {labels: '{alertname="BigQueryExporterDegraded", cause="shed_tables"}', value: 91}
 
   - name: A short slowdown is quiet, and so is a query limit that is known or unused
     interval: 1m
@@ -109,6 +121,8 @@ tests:
       - *optional
       - {series: *slowed, values: 1x19 0x100}
       - {series: *guessed, values: 0x120}
+      - {series: *unwatched, values: 1x9 stale}
+      - {series: *shed, values: 0x120}
       - *default_limit
       - {series: *usage, values: 0x120}
       - {series: 'bigquery_quota_limit_source_info{quota="query_usage_per_day", project="q", source="api"}', values: 1x120}
