@@ -7,35 +7,30 @@ import subprocess
 import sys
 import threading
 import time
-import urllib.error
-import urllib.parse
 
 import pytest
-from harness.exporter import FROZEN_DEMO, LOOPBACK, ROOT, Exporter, eventually
+from harness.exporter import ROOT, Exporter, eventually
+from harness.grafana import BOARDS, Viewer, find, has_note, panels
 from harness.page import Page
-from harness.prometheus import prometheus
+from harness.prometheus import backfill, prometheus
+from harness.situations import days, without
 
-BOARDS = {path.stem: json.loads(path.read_text()) for path in sorted((ROOT / "dashboards").glob("*.json"))}
 QUOTA_BOARDS = ["overview", "tables", "ingestion", "queries"]
-UNITS = {"locale", "short", "percentunit", "s", "bytes", "decbytes", "Bps", "currencyUSD"}
-NOT_READ = "Unknown: not being read"
-HEIGHT = FROZEN_DEMO[-1]
+UNITS = {"locale", "short", "percentunit", "s", "bytes", "decbytes", "Bps", "currencyUSD", "string"}
+WORDS = ["OK", "Throttled", "High", "Running out", "Exhausted"]
+# The start of a backfill, well before anything is scraped.
+PAST = time.time() // 7200 * 7200 - 86400
 
 each_board = pytest.mark.parametrize("board", BOARDS)
 each_quota_board = pytest.mark.parametrize("board", QUOTA_BOARDS)
 
 
-def panels(board: str) -> list[dict]:
-    return [panel for panel in BOARDS[board]["panels"] if panel["type"] != "row"]
-
-
-def find(board: str, title: str) -> dict:
-    [panel] = [panel for panel in panels(board) if panel["title"] == title]
-    return panel
-
-
 def expressions(board: str) -> list[str]:
     return [target["expr"] for panel in panels(board) for target in panel["targets"]]
+
+
+def filters(board: str) -> list[dict]:
+    return [variable for variable in BOARDS[board]["templating"]["list"] if variable.get("multi")]
 
 
 def overridden(panel: dict, key: str) -> list:
@@ -43,122 +38,20 @@ def overridden(panel: dict, key: str) -> list:
     return [each["value"] for override in overrides for each in override["properties"] if each["id"] == key]
 
 
-def without(page: str, pattern: str) -> str:
-    return "".join(line for line in page.splitlines(keepends=True) if not re.search(pattern, line))
-
-
-def zeroed(page: str, pattern: str) -> str:
-    return re.sub(rf"(?m)^({pattern}.*) \S+$", r"\1 0", page)
-
-
-def last_read(page: str, at: float) -> str:
-    return re.sub(r"(?m)^(bigquery_exporter_source_last_success.*) [1-9]\S*$", rf"\1 {at}", page)
-
-
-def days(exporter: Exporter) -> dict[str, str]:
-    """Metrics pages for the situations that a board must tell apart."""
-
-    def demo(at: str) -> str:
-        done = exporter.bare("metrics", "--demo", "--demo.start", HEIGHT, "--demo.at", at)
-        assert done.returncode == 0, done.stderr
-        return last_read(done.stdout, time.time())
-
-    height = demo(HEIGHT)
-    events = r"^bigquery_(ingest|failed|quota_(errors|time_to|consumer|omitted))|table=|user=|failures_total"
-    idle = zeroed(without(height, events), "bigquery_(quota_usage|quota_sustained|finished)")
-    idle = last_read(re.sub(r"(?m)^(bigquery_exporter_source_(up|last_success).*) 0$", r"\1 1", idle), time.time())
-    readings = r"^bigquery_(?!exporter|quota_info|quota_threshold)"
-    return {
-        "height": height,
-        "spent": demo("2027-01-15T23:00:00Z"),
-        "spiky": zeroed(height, "bigquery_quota_sustained_ratio"),
-        "flooded": re.sub(r'(?m)^(.*"RATE_LIMIT_EXCEEDED".*) \S+$', r"\1 1000000", height),
-        "midnight": demo("2027-01-16T08:00:01Z"),
-        "idle": idle,
-        "blind": zeroed(without(height, readings), "bigquery_exporter_source_up"),
-        "hung": last_read(without(idle, readings), time.time() - 3 * 3600),
-        "half-blind": zeroed(without(idle, readings + '.*"demo-etl"'), 'bigquery_exporter_source_up.*"demo-etl"'),
-        "folder": without(idle, '^bigquery_exporter_source(?!.*"demo-events")').replace(
-            'scope="project"', 'scope="folder"'
-        ),
-        "shrinking": idle,
-    }
-
-
-class Viewer:
-    """Asks what Grafana would, with each day as a Prometheus job."""
-
-    def __init__(self, url: str, pages: dict[str, str]) -> None:
-        self.url, self.pages = url, pages
-
-    def ask(self, expr: str, job: str, *, over_time: bool = False, **chosen: str) -> list[dict]:
-        values = dict.fromkeys(["project", "location", "quota", "table"], ".*")
-        values |= {"job": job, "price": "6.25", "__range": "21600s"} | chosen
-        form = {"query": re.sub(r"\$([a-z_]+)", lambda match: values[match[1]], expr)}
-        if over_time:
-            form |= {"start": time.time() - 1, "end": time.time(), "step": 1}
-        path = f"{self.url}/api/v1/{'query_range' if over_time else 'query'}"
-        try:
-            answer = json.load(LOOPBACK.open(path, urllib.parse.urlencode(form).encode(), timeout=30))
-        except urllib.error.HTTPError as error:
-            pytest.fail(f"{json.load(error)['error']} in {form['query']}")
-        return answer["data"]["result"]
-
-    def results(self, panel: dict, job: str, **chosen: str) -> list[list[tuple[dict, float]]]:
-        """Labels and latest value of each series, for each of the panel's queries."""
-        answers = [self.ask(each["expr"], job, over_time=each["range"], **chosen) for each in panel["targets"]]
-        return [
-            [(each["metric"], float((each.get("value") or each["values"][-1])[1])) for each in answer]
-            for answer in answers
-        ]
-
-    def says(self, panel: dict, job: str, **chosen: str) -> str | float:
-        """A stat's text or number; for other panels None, Unknown or Data."""
-        first = self.results(panel, job, **chosen)[0]
-        if panel["type"] == "stat":
-            [(_, value)] = first
-            return mapped(panel["fieldConfig"]["defaults"]["mappings"], value)
-        words = {word for labels, _ in first for word in labels.values()}
-        return "Unknown" if not first or NOT_READ in words else "None" if "None" in words else "Data"
-
-    def stat(self, board: str, title: str, job: str, **chosen: str) -> str | float:
-        return self.says(find(board, title), job, **chosen)
-
-    def rows(self, board: str, title: str, job: str, **chosen: str) -> list[dict]:
-        """A table as shown. As in Grafana's merge, series share a row if no label that both have differs."""
-        panel = find(board, title)
-        first, *others = self.results(panel, job, **chosen)
-        headings = panel["transformations"][-1]["options"]["renameByName"]
-        mappings = {
-            override["matcher"]["options"]: each["value"]
-            for override in panel["fieldConfig"]["overrides"]
-            for each in override["properties"]
-            if each["id"] == "mappings"
-        }
-        rows = []
-        for labels, value in sorted(first, key=lambda series: -series[1]):
-            row = labels | {"Value #A": value}
-            for target, answer in zip(panel["targets"][1:], others, strict=True):
-                for more, value in answer:
-                    if all(row.get(key, text) == text for key, text in more.items()):
-                        row |= more | {f"Value #{target['refId']}": value}
-            shown = {heading: row[key] for key, heading in headings.items() if key in row}
-            rows.append({key: mapped(mappings.get(key, []), value) for key, value in shown.items()})
-        return rows
-
-
-def mapped(mappings: list[dict], value):
-    for mapping in mappings:
-        options = mapping["options"]
-        if mapping["type"] == "value" and f"{value:g}" in options:
-            return options[f"{value:g}"]["text"]
-        if mapping["type"] == "range" and options["from"] <= value <= options["to"]:
-            return options["result"]["text"]
-    return value
+def history(page: str) -> str:
+    """Half an hour as `history --format openmetrics` writes it."""
+    lines = without(page, r"^(#|process_|bigquery_exporter_(?!build_info))").splitlines()
+    return "".join(f"{line} {PAST + 300 * step}\n" for line in lines for step in range(7)) + "# EOF\n"
 
 
 @pytest.fixture(scope="module")
-def viewer(tmp_path_factory):
+def pages(tmp_path_factory):
+    with Exporter(tmp_path_factory.mktemp("demo")) as exporter:
+        return days(exporter)
+
+
+@pytest.fixture(scope="module")
+def viewer(tmp_path_factory, pages):
     folder = tmp_path_factory.mktemp("dashboards")
 
     class Pages(http.server.BaseHTTPRequestHandler):
@@ -176,16 +69,16 @@ def viewer(tmp_path_factory):
         return {"job_name": name, "metrics_path": path, "static_configs": targets}
 
     with Exporter(folder) as exporter, http.server.ThreadingHTTPServer(("127.0.0.1", 0), Pages) as server:
-        pages = days(exporter)
+        backfill(folder, history(pages["height"]))
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        live = exporter.serve("--demo")
+        live = exporter.serve("--demo", "--web.external-url", "https://quotas.example")
         polled = "bigquery_exporter_source_poll_duration_seconds"
         sources = len(Page(pages["height"]).select(polled))
         live.until(lambda page: len(page.select(polled)) == sources)
         live.until(lambda page: page.select("usage", "columns_per_table"))
         jobs = [
             job("live", live.port, "/metrics"),
-            job("replicas", server.server_port, "/height", "ab"),
+            job("replicas", server.server_port, "/trouble", "ab"),
             *(job(name, server.server_port, f"/{name}") for name in pages),
         ]
         # The interval is also the timeout, and a missed scrape would blank every panel for a moment.
@@ -194,7 +87,7 @@ def viewer(tmp_path_factory):
             # Counters need two samples.
             twice = "count_over_time(bigquery_exporter_build_info[5m]) >= 2"
             eventually(lambda: len(running.query(twice)) == len(jobs) + 1)
-            yield Viewer(running.url, pages)
+            yield Viewer(running.url)
         server.shutdown()
 
 
@@ -218,13 +111,13 @@ def test_the_linters_rules_for_a_board(board):
     variables = {variable["name"]: variable for variable in BOARDS[board]["templating"]["list"]}
     [source] = [variable for variable in variables.values() if variable["type"] == "datasource"]
     assert (source["name"], source["label"], source["query"]) == ("datasource", "Data source", "prometheus")
-    assert (variables["job"]["label"], variables["job"]["allValue"]) == ("Job", ".+")
-    queried = [variable for variable in variables.values() if variable["type"] == "query"]
+    assert (variables["job"]["label"], variables["job"]["allValue"]) == ("Job", ".*")
+    queried = filters(board)
     assert {"job", "project", "location"} <= {variable["name"] for variable in queried}
     for variable in queried:
         assert (variable["refresh"], variable["multi"], variable["datasource"]["uid"]) == (2, True, "${datasource}")
     used = set(re.findall(r"\$([a-z]+)", " ".join(expressions(board))))
-    assert used == set(variables) - {"datasource"}
+    assert used == set(variables) - {"datasource", "status_page"}
 
 
 @each_board
@@ -245,10 +138,23 @@ def test_the_linters_rules_for_queries(board):
 
 
 @each_board
-def test_queries_name_only_metrics_and_quotas_that_exist(viewer, board):
-    page = Page(viewer.pages["height"])
+def test_no_query_is_longer_than_1200_characters(board):
+    lengths = {panel["title"]: max(len(each["expr"]) for each in panel["targets"]) for panel in panels(board)}
+    assert {title: length for title, length in lengths.items() if length > 1200} == {}
+
+
+@each_board
+def test_no_board_has_a_threshold_or_a_list_of_codes_of_its_own(board):
+    assert not re.findall(r"\b0?\.8\d*\b|\b0\.95\b|\b(?:80|95) ?%|threshold_ratio", json.dumps(BOARDS[board]))
+    assert not re.findall(r"\b(?:code|reason)[=!]", " ".join(expressions(board)))
+
+
+@each_board
+def test_queries_name_only_metrics_and_quotas_that_exist(pages, board):
+    page = Page(pages["height"])
     text = " ".join(expressions(board))
-    assert set(re.findall(r"\b((?:bigquery|process)_\w+)\{", text)) <= {sample.name for sample in page.samples}
+    documented = set(re.findall(r"(?m)^\| `(\w+)`", (ROOT / "docs/metrics.md").read_text()))
+    assert set(re.findall(r"\b((?:bigquery|process)_\w+)\{", text)) <= documented | {each.name for each in page.samples}
     quotas = page.by("quota", "info")
     for patterns in set(re.findall(r'quota=~?"([^"$]+)"', text)):
         for pattern in patterns.split("|"):
@@ -257,17 +163,20 @@ def test_queries_name_only_metrics_and_quotas_that_exist(viewer, board):
 
 @each_board
 def test_every_filter_offers_choices(viewer, board):
-    for variable in BOARDS[board]["templating"]["list"]:
-        if variable["type"] == "query":
-            selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-            assert any(label in each["metric"] for each in viewer.ask(selector, "live")), variable["name"]
+    for variable in filters(board):
+        selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+        assert any(label in each["metric"] for each in viewer.ask(selector, "live")), variable["name"]
 
 
 @each_board
-def test_every_query_has_a_result_at_the_demos_height(viewer, board):
-    assert [panel["title"] for panel in panels(board) if not all(viewer.results(panel, "height"))] == []
-    drawn = [panel for panel in panels(board) if panel["type"] != "stat"]
-    assert [panel["title"] for panel in drawn if viewer.says(panel, "height") != "Data"] == []
+def test_every_query_has_a_result_when_there_is_trouble(viewer, board):
+    for panel in panels(board):
+        results = viewer.results(panel, "trouble")
+        empty = [target["expr"] for target, result in zip(panel["targets"], results, strict=True) if not result]
+        if has_note(panel):
+            assert empty.pop() == panel["targets"][-1]["expr"], panel["title"]
+        # Several lists share these two columns, which other tests read.
+        assert [expr for expr in empty if not re.search('cause_info|"guess"', expr)] == [], panel["title"]
 
 
 @each_board
@@ -284,11 +193,12 @@ def test_two_replicas_show_what_one_does(viewer, board):
         return [sorted(round(value, 6) for _, value in answer) for answer in viewer.results(panel, job)]
 
     for panel in panels(board):
-        assert shown(panel, "replicas") == shown(panel, "height"), panel["title"]
+        assert shown(panel, "replicas") == shown(panel, "trouble"), panel["title"]
 
 
-def test_each_replica_pays_but_sources_count_once(viewer):
-    planned = Page(viewer.pages["height"]).value("bigquery_exporter_planned_daily_bytes")
+def test_each_replica_pays_but_sources_count_once(viewer, pages):
+    page = Page(pages["height"])
+    planned = page.value("bigquery_exporter_planned_daily_bytes")
     a_month = planned * 30 / 2**40 * 6.25
     assert viewer.stat("exporter", "Cost a month", "height") == pytest.approx(a_month)
     assert viewer.stat("exporter", "Cost a month", "replicas") == pytest.approx(2 * a_month)
@@ -299,12 +209,14 @@ def test_each_replica_pays_but_sources_count_once(viewer):
         "monitoring",
         "PERMISSION_DENIED",
     )
-    assert [row["State"] for row in rest] == ["Read"] * 24
+    assert [row["State"] for row in rest] == ["Read"] * (len(page.select("bigquery_exporter_source_up")) - 1)
 
 
-def test_the_overview_leads_with_the_table_its_writer_and_the_time_left(viewer):
-    page, orders = Page(viewer.pages["height"]), {"quota": "table_modifications_per_day", "table": "orders"}
-    first, streaming, *rest = viewer.rows("overview", "Closest to a limit", "height")
+def test_the_overview_leads_with_the_table_its_cause_and_the_time_left(viewer, pages):
+    page, orders = Page(pages["height"]), {"quota": "table_modifications_per_day", "table": "orders"}
+    first = viewer.rows("overview", "Closest to a limit", "height")[0]
+    [cause] = page.select("cause_info", **orders)
+    principal = cause.labels["consumer"].removesuffix(".iam.gserviceaccount.com")
     assert first == {
         "Status": "Running out",
         "Limit in": page.value("time_to_limit_seconds", **orders),
@@ -315,44 +227,77 @@ def test_the_overview_leads_with_the_table_its_writer_and_the_time_left(viewer):
         "Used": page.usage(**orders),
         "Limit": 1500,
         "Unit": "jobs",
-        "Mostly by": "loader@demo-etl",
-        "Share": pytest.approx(0.78, abs=0.01),
+        "Caused by": cause.labels.get("workload", principal),
         "Location": "US",
     }
-    assert (streaming["Status"], streaming["Limit"], streaming["Unit"]) == ("High", 1000, "MB/s")
-    assert [row for row in rest if not {"Quota", "Of limit", "Used", "Limit", "Unit"} <= set(row)] == []
-    assert viewer.stat("overview", "Next limit in", "height") == first["Limit in"]
-    assert viewer.stat("overview", "Past warning", "height") == 3
+    assert viewer.stat("overview", "Next limit in", "height", quota=orders["quota"]) == first["Limit in"]
 
 
-def test_a_spent_quota_leads_both_lists(viewer):
-    assert viewer.stat("overview", "Limits exhausted", "spent") == 1
-    assert viewer.stat("overview", "Next limit in", "spent") == "Reached"
-    for title, heading in [("Closest to a limit", "Status"), ("What was refused", "Impact")]:
-        first = viewer.rows("overview", title, "spent")[0]
-        assert (first[heading], first["Table or user"]) == ("Exhausted", "raw.orders")
+def test_the_tiles_and_the_list_count_what_the_exporter_reports(viewer, pages):
+    statuses = [WORDS[int(sample.value)] for sample in Page(pages["trouble"]).select("status")]
+    listed = [row["Status"] for row in viewer.rows("overview", "Closest to a limit", "replicas")]
+    for word in WORDS[1:]:
+        assert viewer.stat("overview", word, "replicas") == listed.count(word) == statuses.count(word) > 0
 
 
-def test_a_rate_is_no_emergency(viewer):
-    rate = {"quota": "table_update_rate"}
-    assert viewer.rows("overview", "Rates and soft limits", "height", **rate)[0]["Of limit"] >= 0.8
-    assert [row["Impact"] for row in viewer.rows("overview", "What was refused", "height", **rate)] == ["Throttled"]
-    for title in ["Limits exhausted", "Past warning", "Closest to a limit"]:
-        assert viewer.says(find("overview", title), "height", **rate) == "None", title
+def test_the_status_orders_the_list_whatever_the_usage(viewer):
+    rows = viewer.rows("overview", "Closest to a limit", "trouble", project="acme")
+    columns = ["Status", "Table or user", "Used", "Unit", "Limit is", "Caused by"]
+    assert [[row.get(column) for column in columns] for row in rows] == [
+        ["Exhausted", "d.spent", 900, "jobs", None, "airflow:dag.task"],
+        ["High", "d.guessed", 1380, "jobs", "a guess", "people"],
+        ["High", "etl", 2000, "slots", None, "dbt:model"],
+        ["Throttled", None, None, None, None, None],
+        ["OK", "d.full", 1470, "jobs", None, None],
+        ["OK", "d.daily", 8200, "partitions", None, None],
+        ["OK", None, 100, "MB/s", None, None],
+        ["OK", None, 10, "MB/s", None, None],
+    ]
+    refused = viewer.rows("overview", "What was refused", "trouble", project="acme")
+    assert [(row["Status"], row["15 min"], row["24 h"]) for row in refused] == [
+        ("Exhausted", 3, 3),
+        ("Throttled", 9, 90),
+    ]
 
 
-def test_ingestion_gives_googles_advice(viewer):
-    assert viewer.stat("ingestion", "Streaming inserts", "height") == "Ask for more quota"
-    assert viewer.stat("ingestion", "Streaming inserts", "spiky") == "Back off"
-    assert viewer.stat("ingestion", "Storage Write API", "height") == "Within quota"
+def test_the_next_limit_is_reached_by_a_refusal_and_is_never_years_away(viewer):
+    assert viewer.stat("overview", "Next limit in", "trouble", project="acme") == "Reached"
+    assert viewer.stat("tables", "Next limit in", "trouble", project="acme", table="daily") == "Over a day"
+    [row] = viewer.rows("tables", "Partitions and columns", "trouble", project="acme")
+    assert (row["Status"], row["Limit in"]) == ("OK", 1800 * 86400)
 
 
-def test_ingestion_that_is_refused_in_bulk_is_an_emergency(viewer):
-    for job, impact, throttling in [("height", "Throttled", 2), ("flooded", "Exhausted", 1)]:
-        first = viewer.rows("overview", "What was refused", job)[0]
-        assert (first["Impact"], first["Quota"]) == (impact, "Streaming insert throughput")
-        assert viewer.stat("overview", "Limits throttling", job) == throttling
-    assert viewer.stat("overview", "Limits exhausted", "flooded") == 1
+def test_a_rate_at_its_limit_is_listed_apart(viewer):
+    rate = {"project": "acme", "quota": "table_update_rate"}
+    assert [row["Of limit"] for row in viewer.rows("overview", "Rates and soft limits", "trouble", **rate)] == [1]
+    for title in [*WORDS[1:], "Closest to a limit"]:
+        assert viewer.says(find("overview", title), "trouble", **rate) == "None", title
+
+
+def test_ingestion_gives_the_exporters_advice_and_counts_failing_tables(viewer):
+    titles = ["Streaming inserts", "Storage Write API", "Tables failing", "Google's faults"]
+    said = [viewer.stat("ingestion", title, "replicas", project="acme") for title in titles]
+    assert said == ["Ask for more quota", "Back off", 1, "No outage"]
+    rows = viewer.rows("ingestion", "Throughput by project", "replicas", project="acme")
+    assert [row["Advice"] for row in rows] == said[:2]
+    assert viewer.stat("queries", "Google's faults", "replicas", project="acme") == 0.25
+
+
+def test_a_reservation_shows_its_slots_and_what_waits_for_them(viewer):
+    assert viewer.rows("queries", "Reservations", "replicas", project="acme") == [
+        {
+            "Status": "High",
+            "Reservation": "etl",
+            "Project": "acme",
+            "Location": "US",
+            "Of capacity": 1,
+            "Slots": 2000,
+            "Capacity": 2000,
+            "Pending": 300,
+            "Longest wait": 2400,
+            "Caused by": "dbt:model",
+        }
+    ]
 
 
 def test_a_location_filter_keeps_project_wide_quotas(viewer):
@@ -364,17 +309,36 @@ def test_a_location_filter_keeps_project_wide_quotas(viewer):
 def test_rows_link_to_a_remedy_and_a_board_that_exist(viewer):
     panel = find("overview", "Closest to a limit")
     urls = [link["url"] for links in overridden(panel, "links") for link in links]
-    assert any(url.endswith("/docs/quotas.md#${__data.fields.quota}") for url in urls)
+    [why] = [url for url in urls if url.startswith("${status_page:raw}/why?")]
+    fields = set(panel["transformations"][-2]["options"]["include"]["names"])
+    assert len(linked := set(re.findall(r"fields\.(\w+):percentencode", why))) == 8 and linked <= fields
     assert any(url.startswith("/d/bigquery-quota-${__data.fields.board}?") for url in urls)
     boards = {labels["quota"]: labels["board"] for labels, _ in viewer.results(panel, "height")[0]}
-    chosen = ["dml_queued_per_table", "write_api_throughput", "query_usage_per_day"]
+    chosen = ["table_modifications_per_day", "streaming_bytes_per_project", "query_usage_per_day"]
     assert [boards[quota] for quota in chosen] == ["tables", "ingestion", "queries"]
+
+
+@each_board
+def test_links_go_to_the_exporter_or_else_to_google(viewer, board):
+    [variable] = [each for each in BOARDS[board]["templating"]["list"] if each["name"] == "status_page"]
+    query = re.fullmatch(r"query_result\((.*)\)", variable["query"])[1]
+    addresses = [each["metric"]["external_url"] for job in ("live", "height") for each in viewer.ask(query, job)]
+    assert addresses == ["https://quotas.example", "https://cloud.google.com/bigquery/docs/troubleshoot-quotas#"]
+    assert set(re.findall(r"https?://([^/]+)", json.dumps(BOARDS[board]))) == {"cloud.google.com"}
+
+
+@each_quota_board
+def test_a_backfill_fills_the_board_between_its_samples(viewer, board):
+    past = Viewer(viewer.url, at=PAST + 1190)
+    said = {panel["title"]: past.says(panel, ".*") for panel in panels(board)}
+    live = {panel["title"]: viewer.says(panel, "height") for panel in panels(board)}
+    assert said == live | {title: "Backfill" for title in live if title.endswith(" sources")}
 
 
 @each_quota_board
 def test_an_idle_day_says_so(viewer, board):
     said = {panel["title"]: viewer.says(panel, "idle") for panel in panels(board)}
-    calm = ("None", "All read", "Over a day", "Within quota", 0)
+    calm = ("None", "All read", "Over a day", "No advice", "No outage", 0)
     assert {title: text for title, text in said.items() if text not in calm} == {}
 
 
@@ -391,15 +355,20 @@ def test_failure_never_looks_like_health(viewer, board, job):
 
 def test_an_unread_project_does_not_cloud_another(viewer):
     assert viewer.stat("overview", "Required sources", "half-blind") == 8
-    assert viewer.stat("overview", "Limits exhausted", "half-blind", project="demo-events") == "None"
+    assert viewer.stat("overview", "Exhausted", "half-blind", project="demo-events") == "None"
+
+
+def test_a_project_that_others_write_to_is_unknown_while_they_are_unread(viewer):
+    assert viewer.stat("overview", "Exhausted", "idle", project="acme", quota="load_jobs_per_day") == "None"
+    assert viewer.stat("overview", "Exhausted", "half-blind", project="acme") == "Unknown"
 
 
 def test_a_folders_view_speaks_for_its_projects(viewer):
-    assert viewer.stat("overview", "Limits exhausted", "folder", project="demo-etl") == "None"
+    assert viewer.stat("overview", "Exhausted", "folder", project="demo-etl") == "None"
 
 
-def test_a_source_that_vanishes_counts_as_unread(viewer):
+def test_a_source_that_vanishes_counts_as_unread(viewer, pages):
     assert viewer.stat("overview", "Required sources", "shrinking") == "All read"
-    viewer.pages["shrinking"] = without(viewer.pages["shrinking"], "demo-events")
+    pages["shrinking"] = without(pages["shrinking"], "demo-events")
     assert eventually(lambda: viewer.stat("overview", "Required sources", "shrinking") == 4)
-    assert viewer.stat("overview", "Limits exhausted", "shrinking") == "Unknown"
+    assert viewer.stat("overview", "Exhausted", "shrinking") == "Unknown"

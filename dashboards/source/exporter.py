@@ -16,6 +16,8 @@ STATE = {
 PLANNED = q.unfiltered("bigquery_exporter_planned_daily_bytes")
 BUDGET = q.unfiltered("bigquery_exporter_daily_budget_bytes")
 BUILD = q.unfiltered("bigquery_exporter_build_info")
+LIVE = f"group({q.unfiltered(q.UP)})"
+UNWATCHED = q.unfiltered("bigquery_exporter_location_unwatched", q.PROJECT)
 A_MONTH = "* 30 / 2^40 * $price"
 
 
@@ -28,22 +30,27 @@ def _age(*matchers: str) -> str:
 
 
 def _sources() -> Json:
-    every = q.health("")
+    every = f"group by ({SOURCE}) (last_over_time({q.unfiltered(q.UP)}[1h]))"
+    required = f"last_over_time({q.unfiltered(q.UP, VIEWS)}[1h])"
+    unread = f"{UNREAD} * group by ({SOURCE}) ({required}) or {OPTIONAL_UNREAD} * {every}"
     states = [
-        f"({q.health(VIEWS)} == 0) + {UNREAD}",
-        f"({every} == 0) + {OPTIONAL_UNREAD}",
+        f"({unread}) unless on ({SOURCE}) {q.READING}",
         f"min by ({SOURCE}) ({_source('slowed')}) == {SLOWED}",
-        f"0 * {every} + {READ}",
+        f"{READ} * {every}",
     ]
     failures = f"sum by ({SOURCE}, reason) (increase({_source('failures_total')}[1h]))"
-    seconds = {"unit": "s", "decimals": 0}
     billed = f"sum by ({SOURCE}) (increase({_source('billed_bytes_total')}[$__range]))"
     return table(
         "Sources",
         "Unread first. The reason is the commonest of the last hour; the exporter's status page and log say how to "
         "mend it. With no last read, the source has never been read or its exporter is gone.",
         [
-            Column("State", expr=" or ".join(states), width=140, style=badge(STATE)),
+            Column(
+                "State",
+                expr=f"({' or '.join(states)}) and on ({SOURCE}) {q.expected('')}",
+                width=140,
+                style=badge(STATE),
+            ),
             Column("Source", "source"),
             Column("Project", "project"),
             common.LOCATION,
@@ -52,11 +59,11 @@ def _sources() -> Json:
             Column(
                 "Failures, 1 h",
                 # increase() misses the failure that created the series.
-                expr=f"clamp_min(round(topk by ({SOURCE}) (1, {failures})), 1) and on ({SOURCE}) {every} == 0",
+                expr=f"clamp_min(round(topk by ({SOURCE}) (1, {failures})), 1) unless on ({SOURCE}) {q.READING}",
                 width=110,
             ),
-            Column("Read ago", expr=_age(), width=100, style=seconds),
-            Column("Every", expr=f"min by ({SOURCE}) ({_source('interval_seconds')})", width=90, style=seconds),
+            Column("Read ago", expr=_age(), width=100, style=common.SECONDS),
+            Column("Every", expr=f"min by ({SOURCE}) ({_source('interval_seconds')})", width=90, style=common.SECONDS),
             Column(
                 "Took", expr=f"max by ({SOURCE}) ({_source('poll_duration_seconds')})", width=90, style={"unit": "s"}
             ),
@@ -66,8 +73,10 @@ def _sources() -> Json:
                 expr=f"round(max by ({SOURCE}) (increase({_source('skipped_rows_total')}[$__range])))",
                 width=120,
             ),
+            Column("Tables shed", expr=f"max by ({SOURCE}) ({_source('shed_tables')}) > 0", width=110),
         ],
         None,
+        present=q.expected(""),
     )
 
 
@@ -129,7 +138,14 @@ def board() -> Json:
         "Guessed locations",
         "Projects where no dataset showed a location, so that US is watched. Set `locations` for them.",
         f"count(max by (project) ({q.unfiltered('bigquery_exporter_location_guessed', q.PROJECT)}) == 1)",
-        f"group({BUILD})",
+        LIVE,
+        steps=[(None, YELLOW)],
+    )
+    unwatched = stat(
+        "Unwatched locations",
+        "Locations that are in use, but that a target's `locations` leave out.",
+        f"count(max by (project, scope, bq_location) ({UNWATCHED}) == 1)",
+        LIVE,
         steps=[(None, YELLOW)],
     )
     config = stat(
@@ -150,8 +166,8 @@ def board() -> Json:
     unread = graph(
         "Unread sources",
         "Projects and locations in which no replica could read the source.",
-        [(f"sum by (source) (1 - {q.health('')}) > 0", "{{source}}")],
-        q.all_read(""),
+        [(f"sum by (source) ({q.unread('')})", "{{source}}")],
+        LIVE,
         soft_max=5,
         shade=BLIND,
         stacked=True,
@@ -171,13 +187,13 @@ def board() -> Json:
         unit="bytes",
         stacked=True,
     )
-    stats = [(4, common.required_sources()), (4, common.optional_sources()), (4, cost)]
+    stats = [common.required_sources(), common.optional_sources(), cost, budget, slowed, guessed, unwatched, config]
     return dashboard(
         "exporter",
         "Exporter",
         "Whether every source is being read, how old the figures are, and what reading them costs.",
         [
-            (3, [*stats, *((3, panel) for panel in (budget, slowed, guessed, config))]),
+            (3, [(3, panel) for panel in stats]),
             (9, [(24, _sources())]),
             (7, [(12, age), (12, unread)]),
             (7, [(12, planned), (12, billed)]),

@@ -4,14 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from promql import JOB, NONE, PROJECT, UNKNOWN, relabel
+from promql import JOB, NONE, PROJECT, UNKNOWN, relabel, unfiltered
 
 Json = dict[str, Any]
 Steps = Sequence[tuple[float | None, str]]
 
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 TAG = "bigquery-quota-exporter"
-DOCS = "https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs"
+GOOGLE = "https://cloud.google.com/bigquery/docs/troubleshoot-quotas"
+# A variable that holds the exporter's address. It must reach a link unescaped.
+STATUS_PAGE = "${status_page:raw}"
 # Only what needs action is bright. Purple is kept for not knowing.
 GREEN, GREY, BLUE, YELLOW, BLIND = "#2b6a3f", "#565a66", "#35598f", "yellow", "dark-purple"
 NOT_READ = "Unknown: not being read"
@@ -31,6 +33,10 @@ def words(values: Mapping[int, tuple[str, str]]) -> list[Json]:
         }
         for value, (text, color) in values.items()
     ]
+
+
+def renamed(names: Mapping[str, str]) -> Json:
+    return {"mappings": [{"type": "value", "options": {value: {"text": text} for value, text in names.items()}}]}
 
 
 def override(name: str, properties: Json, matcher: str = "byName") -> Json:
@@ -64,7 +70,7 @@ def stat(
     board: str | None = None,
 ) -> Json:
     """With no result it says None if `read` has one, and Unknown otherwise."""
-    fallback = f" or on () {NONE} * {read}" if read else ""
+    fallback = f" or on () {NONE} * ({read})" if read else ""
     texts = {NONE: ("None", GREEN), UNKNOWN: ("Unknown", BLIND), **(says or {})}
     defaults: Json = {
         "unit": unit,
@@ -100,6 +106,7 @@ def graph(
     lines: Sequence[tuple[str, str]],
     read: str | None,
     *,
+    present: str = "",
     unit: str = COUNT,
     marks: Steps = (),
     soft_max: float | None = None,
@@ -107,12 +114,13 @@ def graph(
     logarithmic: bool = False,
     shade: str = "",
 ) -> Json:
-    """`lines` are expressions and legends. Where the first has no series and `read` has, a line named None is 0."""
-    targets = [{"expr": expr, "legendFormat": legend, "range": True} for expr, legend in lines]
+    """`lines` are expressions and legends. While the first has no series and `read` has, a line named None is 0.
+
+    `present` is a shorter query that has a result when the first line does.
+    """
     if read:
-        expr, legend = lines[0]
-        label = legend.split("{{")[1].split("}}")[0]
-        targets[0]["expr"] = f"({expr}) or on () {relabel(f'0 * {read}', label, 'None')}"
+        lines = [*lines, (f"0 * ({read}) unless on () ({present or lines[0][0]})", "None")]
+    targets = [{"expr": expr, "legendFormat": legend, "range": True} for expr, legend in lines]
     custom: Json = {
         "drawStyle": "line",
         "lineInterpolation": "stepAfter" if stacked else "linear",
@@ -138,9 +146,7 @@ def graph(
     }
     dashed = {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}, "custom.lineWidth": 1}
     overrides = [
-        override(
-            "/^None( in)?[ :→]*$/", {"color": {"mode": "fixed", "fixedColor": GREY}, "displayName": "None"}, "byRegexp"
-        ),
+        override("None", {"color": {"mode": "fixed", "fixedColor": GREY}}),
         override("/^(Limit|Budget)$/", {"color": {"mode": "fixed", "fixedColor": "red"}, **dashed}, "byRegexp"),
         override("Soft limit", {"color": {"mode": "fixed", "fixedColor": "gray"}, **dashed}),
     ]
@@ -151,7 +157,7 @@ def graph(
 
 @dataclass(frozen=True)
 class Column:
-    """A label of the table's queries, or the value of an expression of its own."""
+    """Shows its label, or else the value of its expression. Rows are the series of all expressions, merged."""
 
     heading: str
     label: str = ""
@@ -189,41 +195,52 @@ def table(
     columns: Sequence[Column],
     read: str | None,
     *,
+    present: str = "",
     hidden: Sequence[str] = (),
 ) -> Json:
-    """The first expression picks and sorts the rows. With none, one says None if `read` has a result, else Unknown."""
+    """The first expression picks and sorts the rows. With none, one says None if `read` has a result, else Unknown.
+
+    `present` is a shorter query that has a result when the first expression does.
+    """
     valued = [column for column in columns if column.expr]
     rows = valued[0]
-    targets = [{"expr": column.expr, "format": "table", "instant": True, "range": False} for column in valued]
     label = next(column.label for column in columns if column.label)
-    empty = [relabel(f"NaN * {read}", label, "None")] if read else []
-    targets[0]["expr"] = " or on () ".join([f"({rows.expr})", *empty, relabel("vector(NaN)", label, NOT_READ)])
+    notes = [*([relabel(f"NaN * ({read})", label, "None")] if read else []), relabel("vector(NaN)", label, NOT_READ)]
+    exprs = [*(column.expr for column in valued), f"({' or on () '.join(notes)}) unless on () ({present or rows.expr})"]
+    targets = [{"expr": expr, "format": "table", "instant": True, "range": False} for expr in exprs]
+
+    def value(index: int) -> str:
+        return f"Value #{chr(65 + index)}"
 
     def name(column: Column) -> str:
-        if not column.expr:
-            return column.label
-        return f"Value #{chr(65 + valued.index(column))}" if len(valued) > 1 else "Value"
+        return column.label or value(valued.index(column))
 
     names = [*map(name, columns), *hidden]
-    has_row = {"fieldName": name(rows), "config": {"id": "isNotNull", "options": {}}}
+    kept = [{"fieldName": value(n), "config": {"id": "isNotNull", "options": {}}} for n in (0, len(valued))]
     organize = {
         "indexByName": {key: index for index, key in enumerate(names)},
         "renameByName": {name(column): column.heading for column in columns},
     }
     transformations = [
         {"id": "merge", "options": {}},
-        {"id": "filterByValue", "options": {"type": "include", "match": "all", "filters": [has_row]}},
+        {"id": "filterByValue", "options": {"type": "include", "match": "any", "filters": kept}},
         {"id": "sortBy", "options": {"sort": [{"field": name(rows), "desc": True}]}},
         {"id": "filterFieldsByName", "options": {"include": {"names": names}}},
         {"id": "organize", "options": organize},
     ]
+    # A name is text: a table called 20270101 is no number, and an absent label adds nothing to a link.
+    text = {"unit": "string", "mappings": []}
     overrides = [
         override(column.heading, properties)
         for column in columns
-        if (properties := ({"custom.width": column.width} if column.width else {}) | column.style)
+        if (
+            properties := (text if column.label else {})
+            | ({"custom.width": column.width} if column.width else {})
+            | column.style
+        )
     ]
     # Grafana 12.2 renamed this option.
-    overrides += [override(key, {"custom.hidden": True, "custom.hideFrom.viz": True}) for key in hidden]
+    overrides += [override(key, text | {"custom.hidden": True, "custom.hideFrom.viz": True}) for key in hidden]
     defaults = {
         "unit": COUNT,
         "mappings": [_blank("text")],
@@ -240,7 +257,7 @@ def link(title: str, board: str, project: str = "${project:queryparam}") -> Json
     return {"title": title, "url": f"/d/bigquery-quota-{board}?{project}&{kept}"}
 
 
-def variable(name: str, selector: str, label: str = "", everything: str = ".*") -> Json:
+def variable(name: str, selector: str, label: str = "") -> Json:
     query = f"label_values({selector}, {label or name})"
     return {
         "type": "query",
@@ -253,8 +270,27 @@ def variable(name: str, selector: str, label: str = "", everything: str = ".*") 
         "sort": 1,
         "multi": True,
         "includeAll": True,
-        "allValue": everything,
+        # This also matches an absent label, such as the job of a backfill.
+        "allValue": ".*",
         "current": {"text": "All", "value": "$__all"},
+    }
+
+
+def _status_page() -> Json:
+    """The exporter's address. Without one it is Google's page, and what a link appends becomes a fragment."""
+    fallback = relabel("vector(1)", "external_url", f"{GOOGLE}#")
+    query = f"query_result(topk(1, {unfiltered('bigquery_exporter_web_info')}) or on () {fallback})"
+    return {
+        "type": "query",
+        "name": "status_page",
+        "hide": 2,
+        "datasource": DATASOURCE,
+        "query": query,
+        "definition": query,
+        "regex": '/external_url="([^"]+)"/',
+        "refresh": 2,
+        # A link to the board must not be able to say where the board's own links lead.
+        "skipUrlSync": True,
     }
 
 
@@ -286,13 +322,13 @@ def dashboard(name: str, title: str, description: str, lines: Sequence[Line], va
     places = '__name__=~"bigquery_quota_usage|bigquery_exporter_source_up"'
     common = [
         {"type": "datasource", "name": "datasource", "label": "Data source", "query": "prometheus"},
-        variable("job", "bigquery_exporter_build_info", everything=".+"),
+        variable("job", "bigquery_exporter_build_info"),
         variable("project", f"{{{places}, {JOB}}}"),
         variable("location", f"{{{places}, {JOB}, {PROJECT}}}", "bq_location"),
     ]
     plain = {"icon": "doc", "tooltip": "", "asDropdown": False}
     boards = {"type": "dashboards", "title": "Boards", "url": "", "tags": [TAG], "targetBlank": False}
-    quotas = {"type": "link", "title": "Remedies", "url": f"{DOCS}/quotas.md", "tags": [], "targetBlank": True}
+    runbook = {"type": "link", "title": "Runbook", "url": f"{STATUS_PAGE}/runbook", "tags": [], "targetBlank": True}
     return {
         "uid": f"bigquery-quota-{name}",
         "title": f"BigQuery / {title}",
@@ -305,8 +341,8 @@ def dashboard(name: str, title: str, description: str, lines: Sequence[Line], va
         "time": {"from": "now-6h", "to": "now"},
         "links": [
             {**plain, **boards, "includeVars": True, "keepTime": True},
-            {**plain, **quotas, "includeVars": False, "keepTime": False},
+            {**plain, **runbook, "includeVars": False, "keepTime": False},
         ],
-        "templating": {"list": [*common, *variables]},
+        "templating": {"list": [*common, *variables, _status_page()]},
         "panels": panels,
     }

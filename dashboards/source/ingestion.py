@@ -2,52 +2,54 @@
 
 import common
 import promql as q
-from grafana import BLUE, GREEN, GREY, YELLOW, Column, Json, badge, bar, dashboard, graph, stat, table
+from grafana import BLUE, GREEN, YELLOW, Column, Json, badge, bar, dashboard, graph, renamed, stat, table
 from promql import DAY, RECENT, Quotas
 
 SOURCES = 'source=~"streaming|write_api"'
-STREAMING = Quotas('quota="streaming_bytes_per_project"', 'source="streaming"')
-WRITE_API = Quotas('quota="write_api_throughput"', 'source="write_api"')
-BOTH = Quotas('quota=~"streaming_bytes_per_project|write_api_throughput"', SOURCES)
+STREAMING = Quotas('quota="streaming_bytes_per_project"', q.all_read('source="streaming"'))
+WRITE_API = Quotas('quota="write_api_throughput"', q.all_read('source="write_api"'))
+BOTH = Quotas('quota=~"streaming_bytes_per_project|write_api_throughput"', q.all_read(SOURCES))
 REQUESTS, BYTES, ROWS = (f"bigquery_ingest_{name}" for name in ("requests", "bytes", "rows"))
-QUOTA_CODES = "QUOTA_EXCEEDED|RATE_LIMIT_EXCEEDED|RESOURCE_EXHAUSTED"
-GOOGLE_FAULTS = "CONNECTION_ERROR|INTERNAL_ERROR|INTERNAL|UNAVAILABLE|DEADLINE_EXCEEDED|ABORTED|DATA_LOSS|UNKNOWN"
 TABLE = "project, bq_location, dataset, table, api"
-FAILED, SUCCEEDED = 'code!="OK"', 'code="OK"'
-
-# Google's line between backing off and asking for more quota.
-ADVICE_LINE = 0.8
-FINE, BACK_OFF, ASK = range(3)
-ADVICE = {BACK_OFF: ("Back off", BLUE), ASK: ("Ask for more quota", YELLOW)}
+FAILED, SUCCEEDED, REFUSED = 'outcome!="ok"', 'outcome="ok"', 'outcome="refused"'
+ADVICE = {"retry_spikes": ("Back off", BLUE), "more_quota": ("Ask for more quota", YELLOW)}
 
 
-def _advice(quotas: Quotas) -> str:
-    spent = quotas.get("errors", RECENT, 'reason="QUOTA_EXCEEDED"')
-    ask = f"({quotas.get('sustained_ratio')} > {ADVICE_LINE} or {spent} > 0)"
-    return f"(0 * {ask} + {ASK} or 0 * {quotas.refusing} + {BACK_OFF})"
+def _advice(quotas: Quotas, *matchers: str) -> str:
+    return q.series("bigquery_ingest_advice_info", quotas.matchers, *matchers)
 
 
 def _verdict(title: str, quotas: Quotas) -> Json:
+    ranks = [f"{rank} * " + _advice(quotas, f'advice="{advice}"') for rank, advice in enumerate(ADVICE)]
     return stat(
         title,
-        "Google's advice for the worst project. Sustained above 80%, or QUOTA_EXCEEDED: ask for more quota. "
-        "Refusals below that come from spikes: retry with exponential backoff.",
-        f"max({_advice(quotas)})",
+        "Google's advice for the worst project, judged over 24 hours. A load that stays near the limit needs more "
+        "quota. Refusals below that come from spikes, and need retries with exponential backoff.",
+        f"max({' or '.join(ranks)})",
         quotas.read,
-        says={**ADVICE, q.NONE: ("Within quota", GREEN)},
+        says={**dict(enumerate(ADVICE.values())), q.NONE: ("No advice", GREEN)},
     )
 
 
-def _failing(title: str, description: str, codes: str, alarm: float) -> Json:
+def _refused() -> Json:
     place = "project, bq_location, api"
     return stat(
-        title,
-        f"{description} In the last 15 minutes, for the worst project, location and API.",
-        f"max({q.summed(place, REQUESTS, RECENT, codes)} / {q.summed(place, REQUESTS, RECENT)} > 0)",
+        "Refused for quota",
+        "The share of requests refused for quota in the last 15 minutes, for the worst project, location and API.",
+        f"max({q.summed(place, REQUESTS, RECENT, REFUSED)} / {q.summed(place, REQUESTS, RECENT)} > 0)",
         BOTH.read,
         unit="percentunit",
         decimals=2,
-        steps=[(None, GREY), (alarm, "red")],
+    )
+
+
+def _broken() -> Json:
+    return stat(
+        "Tables failing",
+        "Tables of which most appends keep failing, for any reason. Failed requests, below, gives the codes.",
+        f"count(max by ({TABLE}) ({q.series('bigquery_ingest_failure_ratio')}))",
+        BOTH.read,
+        steps=[(None, YELLOW)],
     )
 
 
@@ -59,12 +61,12 @@ def _throughput(title: str, quotas: Quotas) -> Json:
     ]
     return graph(
         title,
-        "The peak minute, and the median of 30 minutes, for the 4 busiest projects and locations. Sustained above "
-        "the 80% line, ask for more quota.",
+        "The peak minute, and the median of 30 minutes, for the 4 busiest projects and locations.",
         [(" or ".join(lines), "{{project}} {{bq_location}} {{line}}")],
         quotas.read,
+        present=quotas.used("usage_ratio"),
         unit="percentunit",
-        marks=common.LIMIT_MARKS,
+        marks=common.LIMIT_MARK,
         soft_max=1.05,
     )
 
@@ -74,27 +76,37 @@ def _tables(expr: str) -> str:
 
 
 def _projects() -> Json:
-    busy = f"({BOTH.ratio} > 0 or {BOTH.refusing})"
-    advice = f"({_advice(BOTH)} or 0 * {busy}) + clamp_max({BOTH.ratio}, 9) / 10"
-    origin = BOTH.get("limit_source_info", by=f"{q.SUBJECT}, source")
-    sourced = f"({BOTH.limit} and {busy}) * on ({q.SUBJECT}) group_left (source) topk by ({q.SUBJECT}) (1, {origin})"
+    # A project that is idle now can still have advice from earlier in the day.
+    ratio, advised = q.unfiltered("bigquery_quota_usage_ratio"), q.series("bigquery_ingest_advice_info")
+    busy = f"({BOTH.raw('status')} + {ratio} > 0 or {advised})"
+    shown = f"and on ({q.SUBJECT}) {busy}"
+    advice = f"topk by ({q.SUBJECT}) (1, max by ({q.SUBJECT}, advice) ({_advice(BOTH)}))"
+    origin = f"topk by ({q.SUBJECT}) (1, {BOTH.get('limit_source_info', by=f'{q.SUBJECT}, source')})"
+    errors = BOTH.get("errors", RECENT, by=f"{q.SUBJECT}, reason")
     rate = {"unit": "Bps"}
     return table(
         "Throughput by project",
         "Projects that ingest, worst first. If the limit is from `default` and yours was raised, let the exporter "
         "read Cloud Quotas or set it under `limits`.",
         [
-            Column("Advice", expr=q.titled(advice), width=160, style=badge({FINE: ("OK", "transparent"), **ADVICE})),
+            Column(
+                "Status",
+                expr=q.with_title(f"{BOTH.ranked} {shown}"),
+                width=105,
+                style=badge(common.STATUS),
+            ),
             common.QUOTA,
             common.PROJECT,
             common.LOCATION,
-            Column("Sustained", expr=f"{BOTH.get('sustained_ratio')} and {busy}", style=bar()),
-            Column("Peak minute", expr=f"{BOTH.get('usage')} and {busy}", width=115, style=rate),
-            Column("Limit", expr=f"{sourced} or on ({q.SUBJECT}) {BOTH.limit} and {busy}", width=100, style=rate),
-            Column("Limit from", "source", width=100),
-            Column("Refused, 15 min", expr=f"sum by ({q.SUBJECT}) ({BOTH.errors()}) or 0 * {busy}", width=135),
+            Column("Advice", "advice", advice, 160, renamed({key: text for key, (text, _) in ADVICE.items()})),
+            Column("Sustained", expr=f"{BOTH.get('sustained_ratio')} {shown}", style=bar()),
+            Column("Peak minute", expr=f"{BOTH.get('usage')} {shown}", width=115, style=rate),
+            Column("Limit", expr=f"{BOTH.get('limit', worst='min')} {shown}", width=100, style=rate),
+            Column("Limit from", "source", f"{origin} {shown}", width=100),
+            Column("Refused, 15 min", expr=f"sum by ({q.SUBJECT}) ({errors}) {shown}", width=135),
         ],
         BOTH.read,
+        present=busy,
         hidden=["quota"],
     )
 
@@ -105,7 +117,7 @@ def board() -> Json:
     recent = f"({q.summed(by_code, REQUESTS, RECENT, FAILED)} and {failures})"
     where = [common.TABLE, common.PROJECT, Column("API", "api", width=90)]
     failing = table(
-        "Failing tables",
+        "Failed requests",
         "Failed requests by table and code, with their share of the table's requests in 15 minutes. "
         "`bigquery-quota-exporter explain CODE` says what a code means and whether to retry.",
         [
@@ -121,6 +133,7 @@ def board() -> Json:
             Column("24 h", expr=failures, width=85),
         ],
         BOTH.read,
+        present=failures,
     )
     codes = graph(
         "Failed requests in 15 minutes, by code",
@@ -130,15 +143,19 @@ def board() -> Json:
         stacked=True,
     )
     accepted = q.summed(TABLE, BYTES, RECENT, SUCCEEDED)
-    top = q.highest(accepted)
     busiest = table(
         "Busiest tables",
         "What was accepted in the last 15 minutes, and in 24 hours.",
         [
             *where,
-            Column("Bytes", expr=_tables(top), width=90, style={"unit": "decbytes"}),
+            Column("Bytes", expr=_tables(f"topk(50, {accepted})"), width=90, style={"unit": "decbytes"}),
             *(
-                Column(heading, expr=f"{q.summed(TABLE, name, window, SUCCEEDED)} and {top}", width=105, style=style)
+                Column(
+                    heading,
+                    expr=f"{q.summed(TABLE, name, window, SUCCEEDED)} and topk(200, {accepted})",
+                    width=105,
+                    style=style,
+                )
                 for heading, name, window, style in [
                     ("Rows", ROWS, RECENT, {"unit": "short"}),
                     ("Requests", REQUESTS, RECENT, {"unit": "short"}),
@@ -147,6 +164,7 @@ def board() -> Json:
             ),
         ],
         BOTH.read,
+        present=accepted,
     )
     peaks = f"max by ({TABLE}) (max_over_time({q.series(BYTES, RECENT, SUCCEEDED)}[$__range] @ end()))"
     growth = graph(
@@ -154,16 +172,18 @@ def board() -> Json:
         "Accepted in the 15 minutes before each point, for the 8 busiest tables. It shows which one grew.",
         [(_tables(f"{accepted} and topk(8, {peaks})"), "{{project}} {{subject}} {{api}}")],
         BOTH.read,
+        present=accepted,
         unit="decbytes",
     )
-    others = Quotas('quota=~"write_api_connections|write_api_create_stream|streaming_.*_table|streaming_rows_.*"')
-    monitored = q.all_read('source="monitoring"')
+    others = Quotas(
+        'quota=~"write_api_connections|write_api_create_stream|streaming_.*_table|streaming_rows_.*"',
+        q.all_read('source="monitoring"', backfilled=False),
+    )
     connections = common.ratios(
         "Write API connections and new streams, share of the limit",
         "From Cloud Monitoring, with the insertId limits if they are configured.",
         others,
-        marked=False,
-        read=monitored,
+        strict=False,
     )
     return dashboard(
         "ingestion",
@@ -173,19 +193,12 @@ def board() -> Json:
             (
                 3,
                 [
-                    (4, common.required_sources(SOURCES)),
+                    (3, common.required_sources(SOURCES)),
                     (6, _verdict("Streaming inserts", STREAMING)),
                     (6, _verdict("Storage Write API", WRITE_API)),
-                    (
-                        4,
-                        _failing(
-                            "Refused for quota",
-                            "Requests refused for quota.",
-                            f'code=~"{QUOTA_CODES}"',
-                            q.INGEST_REFUSED,
-                        ),
-                    ),
-                    (4, _failing("Google's faults", "Requests that Google failed.", f'code=~"{GOOGLE_FAULTS}"', 0.1)),
+                    (3, _refused()),
+                    (3, _broken()),
+                    (3, common.google_faults('api!="jobs"', BOTH.read)),
                 ],
             ),
             (5, [(24, _projects())]),

@@ -4,69 +4,61 @@ import common
 import promql as q
 from grafana import Json, dashboard, graph, variable
 from promql import Quotas
-from queries import google_faults
 
-ALL = Quotas('quota=~"$quota"', has_ingestion=True)
+VIEWS_READ = q.all_read(q.VIEWS)
+# A chosen quota may come from an optional source. With no reading of it, None needs every source.
+_SOME_READING = q.unfiltered("bigquery_quota_status", 'quota=~"$quota"')
+ALL = Quotas('quota=~"$quota"', f"{VIEWS_READ} and on () ({_SOME_READING} or min({q.unfiltered(q.UP)}) > 0)")
+SUBJECT = "Table or user"
 
 
 def board() -> Json:
-    warned = ALL.only('class!~"rate|soft"')
-    unwarned = ALL.only('class=~"rate|soft"')
-    # A chosen quota may come from an optional source: with no reading of it, None needs that source too.
-    read = f"({ALL.read} and on () (count({ALL.ratio}) or {q.all_read('')}))"
-    errors = f"sum by (quota) ({ALL.errors()} > 0) * on (quota) group_left (title) {q.catalogue('title')}"
+    errors = f"sum by (quota) ({ALL.get('errors', q.RECENT, by=f'{q.SUBJECT}, reason')} > 0)"
     closest = common.standings(
         "Closest to a limit",
-        "Worst first. High: past the warning threshold. Running out: also under an hour from the limit, or past the "
-        "critical threshold. Exhausted: it refused work in the last 15 minutes. A quota links to its remedy, a "
-        "project to its details.",
-        warned,
+        "The worst status comes first, and then the highest share of a limit. A quota links to the exporter's page "
+        "on its cause and remedy, and a project to the board with its details.",
+        ALL,
+        subject=SUBJECT,
         drill=True,
-        read=read,
     )
     climb = common.ratios(
         "How it got there",
-        "Share of the limit: a climb needs action, a flat line is a steady load.",
-        warned,
+        "The share of the limit. A climb needs action, and a flat line is a steady load.",
+        ALL.only(q.STRICT),
         count=5,
-        read=read,
     )
     refusals = graph(
         "Refused in 15 minutes",
         "Jobs and requests refused in the 15 minutes before each point. The scale is logarithmic.",
-        [(errors, "{{title}}")],
+        [(q.with_title(errors), "{{title}}")],
         ALL.read,
+        present=errors,
         logarithmic=True,
     )
-    rates = common.standings(
+    rates = common.peaks(
         "Rates and soft limits",
-        "Recent peaks. These have no threshold: passing a rate costs a retry, and passing a soft limit slows queries. "
-        "They matter when they appear under What was refused.",
-        unwarned,
-        status=False,
-        daily=False,
+        "Recent peaks. Passing a rate costs a retry, and passing a soft limit slows queries, so these are listed "
+        "under Closest to a limit only when their status is not OK.",
+        ALL.only(q.LENIENT),
+        subject=SUBJECT,
         drill=True,
-        read=read,
     )
+    stats = [
+        (3, common.required_sources()),
+        *common.counts(ALL),
+        (3, common.next_limit(ALL)),
+        (3, common.google_faults("", VIEWS_READ)),
+        (3, common.optional_sources()),
+    ]
     return dashboard(
         "overview",
         "Overview",
         "Which BigQuery limit is about to be reached, where and how soon, and what has been refused.",
         [
-            (
-                3,
-                [
-                    (4, common.required_sources()),
-                    (4, common.exhausted(ALL)),
-                    (4, common.next_limit(ALL)),
-                    (3, common.past_warning(ALL, read)),
-                    (3, common.throttling(ALL)),
-                    (3, google_faults()),
-                    (3, common.optional_sources()),
-                ],
-            ),
-            (9, [(24, closest)]),
-            (7, [(24, common.refused(ALL, drill=True))]),
+            (3, stats),
+            (10, [(24, closest)]),
+            (7, [(24, common.refused(ALL, subject=SUBJECT, drill=True))]),
             (9, [(15, climb), (9, refusals)]),
             (9, [(24, rates)]),
         ],

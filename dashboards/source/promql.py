@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-SUBJECT = "quota, project, bq_location, dataset, table, user, method"
+SUBJECT = "quota, project, bq_location, dataset, table, user, method, reservation"
 SOURCE = "source, project, scope, bq_location"
 JOB = 'job=~"$job"'
 PROJECT = 'project=~"$project"'
@@ -10,18 +10,14 @@ PROJECT = 'project=~"$project"'
 LOCATION = 'bq_location=~"$location|"'
 RECENT, DAY = 'window="15m"', 'window="24h"'
 VIEWS = 'required="true"'
+UP = "bigquery_exporter_source_up"
 
-# Quotas that refuse everything until someone acts or time passes.
-HARD = 'class=~"daily|size|queue"'
-# The share of refused requests at which ingestion is no longer just throttled, as in the alerts.
-INGEST_REFUSED = 0.05
-
+# The values of bigquery_quota_status.
+OK, THROTTLED, HIGH, RUNNING_OUT, EXHAUSTED = range(5)
 # What a stat says in place of a number.
-NONE, UNKNOWN = -1, -2
-# Values of a Status column. A ratio under 1 is added, so that one sort orders by both.
-OK, HIGH, RUNNING_OUT, EXHAUSTED = range(4)
-# Values of an Impact column.
-ENDED, ONE_JOB, THROTTLED, BLOCKED = range(4)
+NONE, UNKNOWN, BACKFILLED = -1, -2, -3
+# Passing these costs a retry or some speed, so their share of the limit says little.
+LENIENT, STRICT = 'class=~"rate|soft"', 'class!~"rate|soft"'
 
 
 def unfiltered(name: str, *matchers: str) -> str:
@@ -52,153 +48,118 @@ def shorten(expr: str, label: str) -> str:
 
 
 def named(expr: str) -> str:
-    """Adds `subject`: dataset.table, or the user and method."""
-    joined = join(join(expr, "subject", ".", "dataset", "table"), "subject", " ", "subject", "user", "method")
-    return shorten(relabel(joined, "subject", "$1", "subject", "[. ]*(.*?) *"), "subject")
+    """Adds `subject`: dataset.table, the user and method, or the reservation."""
+    table = join(expr, "subject", ".", "dataset", "table")
+    joined = join(table, "subject", " ", "subject", "user", "method", "reservation")
+    return relabel(joined, "subject", "$1", "subject", "[. ]*(.*?)([.]iam[.]gserviceaccount[.]com)?[. ]*")
 
 
 def info(*matchers: str) -> str:
     return unfiltered("bigquery_quota_info", *matchers)
 
 
-def catalogue(label: str, *matchers: str) -> str:
+def with_title(expr: str) -> str:
     # topk, because replicas of different versions can disagree on a label.
-    return f"topk by (quota) (1, max by (quota, {label}) ({info(*matchers)}))"
+    return f"({expr}) * on (quota) group_left (title) topk by (quota) (1, {info()})"
 
 
 def titled(expr: str) -> str:
-    return f"({named(expr)} * on (quota) group_left (title) {catalogue('title')})"
+    return with_title(named(expr))
 
 
-def threshold(severity: str) -> str:
-    selector = unfiltered("bigquery_quota_threshold_ratio", f'severity="{severity}"')
-    return f"min by (quota) ({selector})"
+# Units that read well as plain numbers: for a unit of the catalogue, its size and its name.
+UNITS = {
+    "bytes": (2**30, "GiB"),
+    "bytes_per_second": (10**6, "MB/s"),
+    "bytes_per_minute": (10**6, "MB/min"),
+    "requests_per_second": (1, "calls/s"),
+    "rows_per_second": (1, "rows/s"),
+    "seconds": (60, "minutes"),
+    "ratio": (0.01, "%"),
+}
 
 
 def scaled(expr: str) -> str:
-    """Turns bytes and seconds into units that read well as plain numbers, and adds `unit`."""
-    scales = [
-        ("bytes", 2**30, "GiB"),
-        ("bytes_per_second", 10**6, "MB/s"),
-        ("bytes_per_minute", 10**6, "MB/min"),
-        ("requests_per_second", 1, "calls/s"),
-        ("rows_per_second", 1, "rows/s"),
-        ("seconds", 60, "minutes"),
-        ("ratio", 0.01, "%"),
-    ]
-    units = [relabel(f"{size} * " + catalogue("unit", f'unit="{unit}"'), "unit", name) for unit, size, name in scales]
-    return f"{expr} / on (quota) group_left (unit) ({' or on (quota) '.join([*units, catalogue('unit')])})"
+    """Divides by the size of the quota's unit, and adds `unit`."""
+    sizes = [f"{size} * " + info(f'unit="{unit}"') for unit, (size, _) in UNITS.items() if size != 1]
+    return f"round(({expr}) / on (quota) group_left (unit) topk by (quota) (1, {' or '.join([*sizes, info()])}))"
 
 
-def health(sources: str) -> str:
-    """1 for each source that some replica reads, else 0. One that vanished within the hour counts as unread."""
-    # A folder's or organization's view speaks for projects other than its own.
-    ups = [
-        unfiltered("bigquery_exporter_source_up", place, LOCATION, sources) for place in (PROJECT, 'scope!="project"')
-    ]
-    last, interval = (
-        unfiltered(f"bigquery_exporter_source_{name}")
-        for name in ("last_success_timestamp_seconds", "interval_seconds")
-    )
-    fresh = f"({' or '.join(ups)}) * (time() - {last} < bool 2 * {interval} + 900)"
-    return f"max by ({SOURCE}) ({' or '.join([fresh, *(f'0 * last_over_time({up}[1h])' for up in ups)])})"
+# A backfill has readings, but no scrape that gave it an instance and no sources.
+BACKFILL = unfiltered("bigquery_exporter_build_info", 'instance=""')
+_LAST_READ = unfiltered("bigquery_exporter_source_last_success_timestamp_seconds")
+_INTERVAL = unfiltered("bigquery_exporter_source_interval_seconds")
+READING = f"({unfiltered(UP)} > 0 and time() - {_LAST_READ} < 2 * {_INTERVAL} + 900)"
 
 
-def all_read(sources: str) -> str:
-    """1 if every one of the sources is being read, and nothing otherwise."""
-    return f"(min({health(sources)}) == 1)"
+def expected(sources: str) -> str:
+    """The sources behind the chosen projects. One that vanished within the hour is still expected."""
+    own, every = (f"last_over_time({unfiltered(UP, place, LOCATION, sources)}[1h])" for place in (PROJECT, ""))
+    # A folder's view, or another project's, speaks for a project that has no source of its own.
+    return f"({own} or on (scope) {every})"
 
 
-def highest(expr: str, count: int = 50) -> str:
-    """Like topk, but keeps ties, which two queries of one table could otherwise break differently."""
-    return f"({expr} >= scalar(min(topk({count}, {expr}))))"
+def unread(sources: str) -> str:
+    """1 for each of those that no replica reads."""
+    return f"group by ({SOURCE}) {expected(sources)} unless on ({SOURCE}) {READING}"
+
+
+def all_read(sources: str, *, backfilled: bool = True) -> str:
+    """1 if there are such sources and all are being read, and nothing otherwise."""
+    exist = f"({unfiltered(UP, sources)} or {BACKFILL})" if backfilled else unfiltered(UP, PROJECT, sources)
+    return f"absent({expected(sources)} unless on ({SOURCE}) {READING}) and on () {exist}"
+
+
+_FRACTION = f"clamp_max({unfiltered('bigquery_quota_usage_ratio')}, 9) / 10"
 
 
 @dataclass(frozen=True)
 class Quotas:
-    """Some quotas, and the sources that their readings come from."""
+    """Some quotas, and a query that has a result while their sources are being read."""
 
     matchers: str
-    sources: str = VIEWS
+    read: str
     # Matchers on bigquery_quota_info.
     kind: str = ""
-    has_ingestion: bool = False
 
     def only(self, kind: str) -> "Quotas":
         return replace(self, kind=", ".join(filter(None, [self.kind, kind])))
 
-    def _of_kind(self, expr: str) -> str:
-        return f"({expr} and on (quota) {info(self.kind)})" if self.kind else expr
+    def of_kind(self, expr: str) -> str:
+        return f"(({expr}) and on (quota) {info(self.kind)})" if self.kind else f"({expr})"
+
+    def raw(self, family: str, *matchers: str) -> str:
+        """Every replica's series, whatever their kind."""
+        return series(f"bigquery_quota_{family}", self.matchers, *matchers)
 
     def get(self, family: str, *matchers: str, by: str = SUBJECT, worst: str = "max") -> str:
-        return self._of_kind(f"{worst} by ({by}) ({series(f'bigquery_quota_{family}', self.matchers, *matchers)})")
+        return f"{worst} by ({by}) {self.of_kind(self.raw(family, *matchers))}"
 
-    def peak(self, family: str, *matchers: str, by: str = SUBJECT) -> str:
+    def peak(self, family: str, by: str = SUBJECT) -> str:
         """The highest value in the board's time range, the same at every step."""
-        selector = series(f"bigquery_quota_{family}", self.matchers, *matchers)
-        return self._of_kind(f"max by ({by}) (max_over_time({selector}[$__range] @ end()))")
+        return f"max by ({by}) (max_over_time({self.raw(family)}[$__range] @ end()))"
 
-    def top(self, family: str, count: int, *matchers: str, by: str = SUBJECT) -> str:
-        return f"({self.get(family, *matchers, by=by)} and topk({count}, {self.peak(family, *matchers, by=by)} > 0))"
+    def top(self, family: str, count: int, by: str = SUBJECT) -> str:
+        """The series with the highest peaks."""
+        peaks = self.of_kind(f"{self.peak(family, by)} > 0")
+        return f"(max by ({by}) ({self.raw(family)}) and topk({count}, {peaks}))"
 
-    @property
-    def read(self) -> str:
-        return all_read(self.sources)
+    def used(self, family: str = "usage") -> str:
+        """Has a result while some subject is above 0."""
+        return self.of_kind(f"{self.raw(family)} > 0")
 
-    @property
-    def ratio(self) -> str:
-        return self.get("usage_ratio")
+    def counted(self, status: int) -> str:
+        return f"count({self.get('status')} == {status})"
 
-    @property
-    def limit(self) -> str:
-        return self.get("limit", worst="min")
-
-    @property
-    def time_left(self) -> str:
-        return self.get("time_to_limit_seconds", worst="min")
-
-    def errors(self, window: str = RECENT) -> str:
-        return self.get("errors", window, by=f"{SUBJECT}, reason")
+    def _ranked(self, ratio: str) -> str:
+        order = f"{self.raw('status')} + ({ratio}) or {self.raw('status')}"
+        return f"max by ({SUBJECT}) {self.of_kind(order)}"
 
     @property
-    def refusing(self) -> str:
-        return f"({self.get('errors', RECENT)} > 0)"
+    def ranked(self) -> str:
+        """The status, plus a fraction that orders subjects of one status by their share of the limit."""
+        return self._ranked(_FRACTION)
 
-    @property
-    def exhausted(self) -> str:
-        hard = self.only(HARD).refusing
-        if not self.has_ingestion:
-            return hard
-        requests = summed("project, bq_location, api", "bigquery_ingest_requests", RECENT)
-        for api, quota in [("streaming", "streaming_bytes_per_project"), ("write_api", "write_api_throughput")]:
-            requests = relabel(requests, "quota", quota, "api", api)
-        return f"({hard} or sum by ({SUBJECT}) ({self.errors()}) / ignoring (api) {requests} > {INGEST_REFUSED})"
-
-    @property
-    def high(self) -> str:
-        return f"({self.ratio} >= on (quota) group_left () {threshold('warning')})"
-
-    @property
-    def status(self) -> str:
-        level = f"({self.get('sustained_ratio')} or {self.ratio})"
-        critical = f"{level} >= on (quota) group_left () {threshold('critical')}"
-        running_out = f"({self.high} and {self.time_left} < 3600 or {critical})"
-        levels = [
-            (self.exhausted, EXHAUSTED),
-            (running_out, RUNNING_OUT),
-            (self.high, HIGH),
-            (self.ratio, OK),
-        ]
-        first = " or ".join(f"0 * {expr} + {value}" for expr, value in levels)
-        return f"(({first}) + clamp_max({self.ratio}, 9) / 10)"
-
-    @property
-    def impact(self) -> str:
-        levels = [
-            (f"{self.errors()} > 0 and on ({SUBJECT}) {self.exhausted}", BLOCKED),
-            (self.only('class="per_job"').errors() + " > 0", ONE_JOB),
-            (f"{self.errors()} > 0", THROTTLED),
-        ]
-        recent = " or ".join(f"0 * ({expr}) + {value}" for expr, value in levels)
-        day = self.errors(DAY)
-        return f"(({recent} or 0 * {day} + {ENDED}) + {day} / ({day} + 1))"
+    def worst(self, count: int) -> str:
+        """The first of that order. A rate or a soft limit is left out while its status is OK."""
+        return f"topk({count}, {self._ranked(f'{_FRACTION} unless on (quota) {info(LENIENT)}')} > 0)"

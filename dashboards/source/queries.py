@@ -2,35 +2,21 @@
 
 import common
 import promql as q
-from grafana import GREY, PRICE, Column, Json, dashboard, graph, stat, table
+import reservations
+from grafana import PRICE, Column, Json, dashboard, graph, stat, table
 from promql import DAY, RECENT, Quotas
 
-JOBS, TIMELINE = 'source="jobs"', 'source="jobs_timeline"'
+JOBS, TIMELINE = q.all_read('source="jobs"'), q.all_read('source="jobs_timeline"')
 SOURCES = 'source=~"jobs|jobs_timeline"'
 FAILED, FINISHED = "bigquery_failed_jobs", "bigquery_finished_jobs"
-GOOGLE_FAULTS = "backendError|internalError|jobBackendError|jobInternalError"
 PLACE = "project, bq_location"
 BYTES = Quotas('quota="query_usage_per_day"', JOBS)
-
-
-def google_faults() -> Json:
-    faults = q.summed(PLACE, FAILED, RECENT, f'reason=~"{GOOGLE_FAULTS}"')
-    return stat(
-        "Google's faults",
-        "Jobs that failed on Google's side in the last 15 minutes, as a share of all, in the worst project and "
-        "location. Google's SLA counts over 10% as downtime.",
-        f"max({faults} / {q.summed(PLACE, FINISHED, RECENT)} > 0)",
-        q.all_read(JOBS),
-        unit="percentunit",
-        decimals=1,
-        steps=[(None, GREY), (0.1, "orange")],
-    )
 
 
 def _today(title: str, description: str, factor: str, unit: str) -> Json:
     # A sum that lacks a project would pass for the whole.
     return stat(
-        title, description, f"sum({BYTES.get('usage')}){factor} and on () {BYTES.read}", None, unit=unit, decimals=2
+        title, description, f"sum({BYTES.get('usage')}){factor} and on () ({BYTES.read})", None, unit=unit, decimals=2
     )
 
 
@@ -67,33 +53,31 @@ def _failures() -> list[tuple[int, Json]]:
 
 
 def board() -> Json:
-    every = Quotas('quota!~"(streaming|write_api)_.*"', SOURCES, 'scope!~"table|dataset"')
+    every = Quotas("", q.all_read(SOURCES), 'quota!~"(streaming|write_api)_.*", scope!~"table|dataset"')
+    cost = _today(
+        "Cost today", "Those bytes at the price above, before the free tier.", " / 2^40 * $price", "currencyUSD"
+    )
     stats = [
-        (4, common.required_sources(SOURCES)),
-        (4, common.exhausted(every)),
-        (4, common.next_limit(every)),
-        (3, common.past_warning(every)),
-        (3, google_faults()),
+        (3, common.required_sources(SOURCES)),
+        *((3, common.counted(every, status)) for status in (q.EXHAUSTED, q.RUNNING_OUT, q.HIGH)),
+        (3, common.next_limit(every)),
+        (3, common.google_faults('api="jobs"', JOBS)),
         (3, _today("Billed today", "On-demand bytes billed since midnight in Los Angeles.", "", "bytes")),
-        (
-            3,
-            _today(
-                "Cost today", "Those bytes at the price above, before the free tier.", " / 2^40 * $price", "currencyUSD"
-            ),
-        ),
+        (3, cost),
     ]
     closest = common.standings(
         "Closest to a limit",
         "Query bytes, queues, run time, and loads, copies and extracts a day. Query bytes reset at midnight in "
         "Los Angeles.",
-        every.only('class!~"rate|soft"'),
-        subject="User",
+        every,
+        subject="User or reservation",
     )
     by_project = graph(
         "Query bytes today, by project",
         "On-demand bytes billed since midnight in Los Angeles, for the 8 highest projects.",
         [(BYTES.top("usage", 8), "{{project}}")],
         BYTES.read,
+        present=BYTES.used(),
         unit="bytes",
     )
     by_user = graph(
@@ -107,11 +91,12 @@ def board() -> Json:
             )
         ],
         BYTES.read,
+        present=BYTES.used("consumer_usage"),
         unit="bytes",
     )
     queues = common.ratios(
         "Queues, share of the limit",
-        "Queued interactive and batch queries, pending jobs and running scripts.",
+        "Queued interactive and batch queries, how long they have waited, pending jobs and running scripts.",
         every.only('class="queue"'),
         legend="{{project}} {{bq_location}} {{title}}",
     )
@@ -144,22 +129,26 @@ def board() -> Json:
     calls = common.ratios(
         "API calls, share of the limit",
         "Requests by credential and method, and tabledata.list bytes, from Cloud Monitoring.",
-        Quotas('quota=~"api_requests_per_user_per_method|tabledata_list_bytes"', 'source="monitoring"'),
+        Quotas(
+            'quota=~"api_requests_per_user_per_method|tabledata_list_bytes"',
+            q.all_read('source="monitoring"', backfilled=False),
+        ),
         legend="{{project}} {{title}} {{subject}}",
         count=4,
-        marked=False,
+        strict=False,
     )
     return dashboard(
         "queries",
         "Queries and jobs",
-        "Query bytes today, queues, slots and shuffle, and why jobs fail.",
+        "Query bytes today, queues, reservations, slots and shuffle, and why jobs fail.",
         [
             (3, stats),
             (8, [(24, closest)]),
             (8, [(6, by_project), (8, by_user), (10, queues)]),
             "Failures",
-            (5, [(24, common.refused(every, subject="User"))]),
+            (5, [(24, common.refused(every, subject="User or reservation"))]),
             (8, _failures()),
+            *reservations.lines(),
             "Capacity",
             (7, [(8, slots), (8, shuffle), (8, oldest)]),
             (7, [(12, finished), (12, calls)]),

@@ -9,21 +9,23 @@ JOBS = 'source="jobs"'
 # The empty alternative keeps DML whose table BigQuery did not name.
 TABLE = 'table=~"$table|"'
 MODIFICATIONS = 'quota=~"table_modifications_per_day|partition_modifications_.*"'
+LIMITS = f"min by ({SUBJECT}) ({q.unfiltered('bigquery_quota_limit')})"
 
 
 def _quotas(matcher: str, sources: str = JOBS) -> Quotas:
-    return Quotas(f"{matcher}, {TABLE}", sources)
+    return Quotas(f"{matcher}, {TABLE}", q.all_read(sources))
 
 
 def board() -> Json:
-    every = Quotas(f'quota!~"streaming_.*", {TABLE}', JOBS, 'scope=~"table|dataset"')
+    every = Quotas(TABLE, q.all_read(JOBS), 'scope=~"table|dataset", class!="throughput"')
     daily = _quotas(MODIFICATIONS)
     by_writer = f"{SUBJECT}, consumer"
-    writers = q.highest(f"({daily.get('consumer_usage', by=by_writer)} / on ({SUBJECT}) group_left () {daily.limit})")
+    consumers = daily.get("consumer_usage", by=by_writer)
+    shares = f"{consumers} / ignoring (consumer) group_left () {LIMITS}"
     omitted = stat(
         "Tables not shown",
-        "Written tables that series.top leaves out of the daily modifications. The highest, and all that are past "
-        "their warning threshold or have errors, are kept unless series.max is reached.",
+        "Written tables that series.top leaves out of the daily modifications. The highest, and all whose "
+        "status is not OK, are kept unless series.max is reached.",
         q.summed("", "bigquery_quota_omitted_series", MODIFICATIONS) + " > 0",
         daily.read,
     )
@@ -31,7 +33,7 @@ def board() -> Json:
         "Closest to a limit",
         "Modifications are loads, copies and queries that append to or overwrite a table in 24 hours; for a "
         "partitioned table, the partitions that they touch. DML and streaming do not count, but DML can queue.",
-        every.only('class!="rate"'),
+        every,
         subject="Table",
     )
     climb = common.ratios(
@@ -42,6 +44,7 @@ def board() -> Json:
         "Each writer's part of its table's limit, for the 6 highest. The line that climbs is the job to stop.",
         [(_climbing_writers(daily, by_writer), "{{consumer}} → {{subject}}")],
         daily.read,
+        present=daily.used("consumer_usage"),
         unit="percentunit",
         soft_max=1.05,
     )
@@ -53,14 +56,15 @@ def board() -> Json:
             Column("Writer", "consumer", width=360),
             common.PROJECT,
             common.TABLE,
-            Column("Of limit", expr=q.shorten(q.named(writers), "consumer"), style=bar()),
+            Column("Of limit", expr=q.shorten(q.named(f"topk(50, {shares})"), "consumer"), style=bar()),
             Column(
                 "Modifications",
-                expr=q.shorten(f"{daily.get('consumer_usage', by=by_writer)} and {writers}", "consumer"),
+                expr=q.shorten(f"{consumers} and topk(200, {shares})", "consumer"),
                 width=115,
             ),
         ],
         daily.read,
+        present=daily.raw("consumer_usage"),
     )
     rates = common.ratios(
         "Updates in 10 seconds, share of the limit",
@@ -68,7 +72,7 @@ def board() -> Json:
         _quotas('quota=~"table_update_rate|partitioned_table_update_rate|dml_rate_per_table"'),
         legend="{{subject}}: {{title}}",
         count=4,
-        marked=False,
+        strict=False,
     )
     mutating = common.against_limit(
         "Queued UPDATE, DELETE and MERGE",
@@ -81,25 +85,18 @@ def board() -> Json:
     )
     sizes = common.standings(
         "Partitions and columns",
-        "The size of tables written in the last day, and the most partitions that one job changed.",
-        _quotas('quota=~"partitions_per_table|columns_per_table|partitions_per_job"', 'source=~"jobs|tables"'),
+        "The size of tables written in the last day, the time until their partitions reach the limit, and the most "
+        "partitions that one job changed.",
+        _quotas('quota=~"partitions_per_.*|columns_per_table"', 'source=~"jobs|tables"'),
         subject="Table",
-        daily=False,
     )
-    stats = [
-        common.required_sources(JOBS),
-        common.exhausted(every),
-        common.next_limit(every),
-        common.past_warning(every),
-        common.throttling(every),
-        omitted,
-    ]
+    stats = [(4, common.required_sources(JOBS)), *common.counts(every), (4, common.next_limit(every)), (4, omitted)]
     return dashboard(
         "tables",
         "Tables",
         "Limits on one table: daily modifications and who makes them, DML queues, update rates and size.",
         [
-            (3, [(4, panel) for panel in stats]),
+            (3, stats),
             (8, [(24, closest)]),
             (8, [(12, climb), (12, who_climbs)]),
             (6, [(24, common.refused(every, subject="Table"))]),
@@ -115,8 +112,8 @@ def board() -> Json:
 
 def _climbing_writers(daily: Quotas, by: str) -> str:
     # Ranked by share, since a partition's limit is twenty times a table's.
-    of_limit = f"/ on ({SUBJECT}) group_left ()"
-    highest = f"topk(6, {daily.peak('consumer_usage', by=by)} {of_limit} {daily.peak('limit')})"
-    return q.shorten(
-        q.named(f"{daily.get('consumer_usage', by=by)} {of_limit} {daily.limit} and {highest}"), "consumer"
-    )
+    of_limit = "/ ignoring (consumer) group_left ()"
+    limits = f"min by ({SUBJECT}) (last_over_time({q.unfiltered('bigquery_quota_limit')}[$__range] @ end()))"
+    highest = f"topk(6, {daily.peak('consumer_usage', by)} {of_limit} {limits})"
+    shares = f"{daily.get('consumer_usage', by=by)} {of_limit} {LIMITS} and {highest}"
+    return q.shorten(q.join(shares, "subject", ".", "dataset", "table"), "consumer")

@@ -40,6 +40,13 @@ class Prometheus:
         return json.load(LOOPBACK.open(f"{self.url}/api/v1/query", form, timeout=10))["data"]["result"]
 
 
+def backfill(folder: pathlib.Path, openmetrics: str) -> None:
+    """Gives history to the Prometheus that is later started in this folder."""
+    (folder / "history.om").write_text(openmetrics)
+    command = ["promtool", "tsdb", "create-blocks-from", "openmetrics", folder / "history.om", folder / "tsdb"]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+
 @contextlib.contextmanager
 def prometheus(folder: pathlib.Path, ports: list[int], **config) -> Iterator[Prometheus]:
     """Scrapes exporters on `ports` every second. PROMETHEUS names another binary to try."""
