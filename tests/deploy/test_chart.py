@@ -15,8 +15,8 @@ from tools import attempt, run
 NAME = "bigquery-quota-exporter"
 SOURCE = ROOT / "deploy/helm" / NAME
 EXAMPLES = sorted(path.name.removesuffix("-values.yaml") for path in (SOURCE / "ci").iterdir())
-DOCS = "https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/"
 RULES = ROOT / "alerts/rules.yaml"
+SHIPPED = [rule for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"]]
 BOARDS = sorted((ROOT / "dashboards").glob("*.json"))
 
 
@@ -50,6 +50,12 @@ def pod(objects: list[dict]) -> dict:
 def container(objects: list[dict]) -> dict:
     [only] = pod(objects)["spec"]["containers"]
     return only
+
+
+def rules(objects: list[dict]) -> list[dict]:
+    spec = one(objects, "PrometheusRule")["spec"]
+    assert spec == one(objects, "Rules")["spec"]
+    return [rule for group in spec["groups"] for rule in group["rules"]]
 
 
 def boards(objects: list[dict]) -> dict[str, dict]:
@@ -170,6 +176,12 @@ def test_probes_suit_the_listener(chart, settings, kind):
         ("demo=true", "demo would ignore config"),
         ("replicas=2", "'replicas' not allowed"),
         ("web.probes=tls", "/web/probes"),
+        ("web.externalUrl=quotas.example", "/web/externalUrl"),
+        ("prometheusRule.enabled=true,alerts.rules.QuotaHigh.enabled=false", "QuotaHigh is no alert; the alerts are"),
+        ("alerts.rules.BigQueryQuotaHigh.for=soon", "/alerts/rules/BigQueryQuotaHigh/for"),
+        ("alerts.rules.BigQueryQuotaHigh.wait=5m", "'wait' not allowed"),
+        ("alerts.labels.my-team=data", "my-team"),
+        ("prometheusRule.enabled=true,alerts.labels.project=a", "the label project cannot be added"),
         ("serviceAccount.create=false", "serviceAccount.name is required"),
         (
             "serviceAccount.create=false,serviceAccount.name=a,serviceAccount.googleServiceAccount=b",
@@ -206,10 +218,11 @@ def test_the_manuals_values_work_and_name_the_account_that_it_binds(chart, offli
 
 
 def test_the_rendered_arguments_start_the_demo_and_its_probes_pass(chart, offline):
-    objects = render(chart, "demo")
+    objects = render(chart, "demo", "web.externalUrl=https://quotas.example/bq")
     serving = Serving(*as_the_kubelet_would(objects, offline, {}), offline.folder / "log")
     try:
         assert serving.page().value("bigquery_exporter_build_info", demo="true") == 1
+        assert serving.page().value("bigquery_exporter_web_info", external_url="https://quotas.example/bq") == 1
         assert serving.get(container(objects)["livenessProbe"]["httpGet"]["path"]) == "Healthy.\n"
         assert serving.get(container(objects)["readinessProbe"]["httpGet"]["path"]) == "Ready.\n"
         assert json.loads(serving.log().splitlines()[0])["level"] == "INFO"
@@ -225,14 +238,46 @@ def test_the_package_holds_the_rules_and_boards_and_not_their_generator(chart):
     assert files == expected | {f"{NAME}/files/rules.yaml": RULES.read_bytes()}
 
 
-@pytest.mark.parametrize("base", ["", "https://wiki.example/bq", "https://wiki.example/bq/"])
-def test_rules_and_boards_are_their_source_but_for_the_runbook_base(chart, base):
+def test_rules_and_boards_are_their_source(chart):
+    objects = render(chart, "everything")
+    assert one(objects, "PrometheusRule")["spec"] == one(objects, "Rules")["spec"] == yaml.safe_load(RULES.read_text())
+    assert boards(objects) == {f"{NAME}-{board.name}": json.loads(board.read_text()) for board in BOARDS}
+
+
+@pytest.mark.parametrize("base", ["https://wiki.example/bq", "https://wiki.example/bq/"])
+def test_a_copy_of_the_docs_takes_the_place_of_googles_pages(chart, base):
     objects = render(chart, "everything", f"runbookBaseUrl={base}")
-    wanted = "https://wiki.example/bq/" if base else DOCS
-    rules = RULES.read_text().replace(DOCS, wanted)
-    assert "{{ $labels.quota }}" in rules and f"runbook_url: {wanted}" in rules
-    assert one(objects, "PrometheusRule")["spec"] == one(objects, "Rules")["spec"] == yaml.safe_load(rules)
-    assert boards(objects) == {f"{NAME}-{b.name}": json.loads(b.read_text().replace(DOCS, wanted)) for b in BOARDS}
+    for rule in rules(objects):
+        assert rule["annotations"]["runbook_url"] == f"https://wiki.example/bq/runbook.md#{rule['alert'].lower()}"
+        assert "google.com" not in json.dumps(rule)
+    assert (
+        "{{ else }}https://wiki.example/bq/quotas.md#{{ $labels.quota }}"
+        in rules(objects)[0]["annotations"]["quota_url"]
+    )
+    for board in boards(objects).values():
+        assert [link["url"] for link in board["links"] if link["url"]] == ["https://wiki.example/bq/runbook.md"]
+
+
+def test_an_alert_can_be_switched_off_and_a_group_left_empty_goes_too(chart):
+    off = {"BigQueryQuotaExhausted", "BigQueryQuotaRunningOut"}
+    objects = render(chart, "everything", *(f"alerts.rules.{name}.enabled=false" for name in off))
+    assert rules(objects) == [rule for rule in SHIPPED if rule["alert"] not in off]
+    assert all(group["rules"] for group in one(objects, "Rules")["spec"]["groups"])
+
+
+def test_an_alerts_severity_wait_and_labels_can_be_changed(chart):
+    changes = ["severity=page", "for=2m", "labels.team=etl"]
+    settings = [f"alerts.rules.BigQueryQuotaRunningOut.{change}" for change in changes]
+    settings += ["alerts.labels.team=data", "alerts.rules.BigQueryQuotaExhausted.perUserSeverity=info"]
+    changed = rules(render(chart, "everything", *settings))
+
+    def shown(name: str) -> list[tuple]:
+        return [(r["labels"]["severity"], r.get("for"), r["labels"]["team"]) for r in changed if r["alert"] == name]
+
+    assert shown("BigQueryQuotaRunningOut") == [("page", "2m", "etl"), ("warning", "2m", "etl")]
+    assert shown("BigQueryQuotaExhausted") == [("critical", None, "data"), ("info", None, "data")]
+    assert shown("BigQueryQuotaHigh") == [("warning", "20m", "data")]
+    assert [(r["expr"], r["annotations"]) for r in changed] == [(r["expr"], r["annotations"]) for r in SHIPPED]
 
 
 def test_the_rules_keep_to_what_managed_prometheus_accepts(chart):

@@ -32,8 +32,10 @@ credentials:
   existingSecret: ""
   key: key.json
 
-# TLS and passwords: a Secret that holds the --web.config.file, and the certificates that it names.
 web:
+  # The address at which people reach the status page. Alerts and boards then link to its pages and its runbook.
+  externalUrl: ""
+  # TLS and passwords: a Secret that holds the --web.config.file, and the certificates that it names.
   existingSecret: ""
   key: web.yaml
   # HTTP, HTTPS or TCP. Default: HTTP, or with a Secret TCP, which works whatever the Secret asks of clients.
@@ -69,6 +71,15 @@ managedPrometheus:
   rules:
     enabled: false
 
+# Changes to the alerts of prometheusRule and managedPrometheus.rules.
+alerts:
+  # Added to every alert.
+  labels: {}
+  # By the alert's name. `severity` leaves the alerts on one user's quota alone; `perUserSeverity` is for those.
+  rules: {}
+  #  BigQueryIngestSpikes: {enabled: false}
+  #  BigQueryIngestFailing: {severity: critical, for: 15m, labels: {team: ingestion}}
+
 # One ConfigMap for each board, for Grafana's sidecar.
 dashboards:
   enabled: false
@@ -78,7 +89,8 @@ dashboards:
     grafana_dashboard: "1"
   annotations: {}
 
-# Where your copy of docs/ is served, for the links in alerts and boards. Default: the project's own.
+# Where your copy of docs/ is served, if you want a runbook that can be read while the exporter is down.
+# Default: the exporter's own runbook at web.externalUrl, or else Google's troubleshooting page.
 runbookBaseUrl: ""
 
 resources:

@@ -17,7 +17,7 @@ serviceAccount:
   googleServiceAccount: bigquery-quota-exporter@acme-ops.iam.gserviceaccount.com
   annotations: {team: data}
 credentials: {existingSecret: google-key}
-web: {existingSecret: web}
+web: {existingSecret: web, externalUrl: "https://bigquery-quotas.example"}
 service:
   port: 80
   annotations: {team: data}

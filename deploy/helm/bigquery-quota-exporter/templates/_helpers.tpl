@@ -53,19 +53,3 @@ httpGet:
 {{- end }}
 timeoutSeconds: 5
 {{- end }}
-
-{{/* Takes the root context and a file's path. The text never goes through `tpl`: its braces are not Helm's. */}}
-{{- define "bigquery-quota-exporter.file" -}}
-{{- $root := first . }}
-{{- $upstream := "https://github.com/bigquery-quota-exporter/bigquery-quota-exporter/blob/main/docs/" }}
-{{- $base := $root.Values.runbookBaseUrl | default $upstream | trimSuffix "/" }}
-{{- $root.Files.Get (last .) | replace $upstream (print $base "/") }}
-{{- end }}
-
-{{- define "bigquery-quota-exporter.rules" -}}
-{{- $rules := include "bigquery-quota-exporter.file" (list . "files/rules.yaml") | fromYaml }}
-{{- if not $rules.groups }}
-{{- fail "files/rules.yaml holds no rules: use a checkout that keeps symbolic links, or a packaged chart" }}
-{{- end }}
-{{- toYaml $rules }}
-{{- end }}

@@ -18,7 +18,11 @@ metadata:
 data:
   {{- /* The sidecar puts every chart's boards in one folder, by this name. */}}
   bigquery-quota-exporter-{{ base $path }}: |
-    {{- include "bigquery-quota-exporter.file" (list $ $path) | trim | nindent 4 }}
+    {{- $board := $.Files.Get $path }}
+    {{- with $.Values.runbookBaseUrl | trimSuffix "/" }}
+    {{- $board = replace "${status_page:raw}/runbook" (print . "/runbook.md") $board }}
+    {{- end }}
+    {{- $board | trim | nindent 4 }}
 {{- else }}
 {{- fail "files/dashboards holds no boards: use a checkout that keeps symbolic links, or a packaged chart" }}
 {{- end }}

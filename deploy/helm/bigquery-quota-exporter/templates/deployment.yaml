@@ -49,6 +49,9 @@ spec:
             {{- if .Values.web.existingSecret }}
             - --web.config.file={{ $folder }}/web/{{ .Values.web.key }}
             {{- end }}
+            {{- with .Values.web.externalUrl }}
+            - {{ print "--web.external-url=" . | quote }}
+            {{- end }}
             - --web.listen-address=:19348
             - --log.level={{ .Values.log.level }}
             - --log.format={{ .Values.log.format }}
