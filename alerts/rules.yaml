@@ -362,8 +362,6 @@ groups:
       - alert: BigQueryIngestQuotaIncreaseNeeded
         expr: |
           max by (quota, project, bq_location, dataset, table, user, method, reservation, owner) (last_over_time(bigquery_ingest_advice_info{advice="more_quota"}[10m]))
-          or max by (quota, project, bq_location, dataset, table, user, method, reservation, owner) (last_over_time(bigquery_quota_status[10m])) >= 2 < 4
-          and on (quota) last_over_time(bigquery_quota_info{class="throughput"}[10m])
         for: 5m
         labels:
           severity: warning

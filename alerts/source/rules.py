@@ -194,11 +194,7 @@ TRAFFIC = [
     quota_alert(
         "BigQueryIngestQuotaIncreaseNeeded",
         "warning",
-        [
-            subjects('bigquery_ingest_advice_info{advice="more_quota"}'),
-            f"or {STATUS} >= {HIGH} < {EXHAUSTED}",
-            f"and {THROUGHPUT}",
-        ],
+        [subjects('bigquery_ingest_advice_info{advice="more_quota"}')],
         "Ingestion into BigQuery needs more quota.",
         ["has outgrown {{ $labels.quota }} within the last day, and retries will not make room. Ask Google for more."],
         wait="5m",

@@ -19,15 +19,15 @@ tests:
     input_series:
       - *info
       - {series: *status, values: 2x9 1x9 0x9 stale _x4 0x25}
-      - {series: 'bigquery_ingest_advice_info{quota="streaming_bytes", advice="more_quota"}', values: 1x29 stale _x4 1x25}
+      - {series: &more 'bigquery_ingest_advice_info{quota="streaming_bytes", advice="more_quota"}', values: 1x29 stale _x4 1x25}
     promql_expr_test:
       - <<: *minutes_fired
         exp_samples:
           - &increase {labels: '{alertname="BigQueryIngestQuotaIncreaseNeeded", severity="warning"}', value: 56}
 
-  - name: High throughput asks for more quota before anything is refused, and gives no second warning
+  - name: High throughput asks for more quota, and gives no second warning
     interval: 1m
-    input_series: [*info, {series: *status, values: 2x60}]
+    input_series: [*info, {series: *status, values: 2x60}, {series: *more, values: 1x60}]
     promql_expr_test:
       - {<<: *minutes_fired, exp_samples: [*increase]}
 
@@ -36,7 +36,7 @@ tests:
     input_series: [*info, {series: *status, values: 3x60}]
     promql_expr_test:
       - <<: *minutes_fired
-        exp_samples: [*increase, {labels: '{alertname="BigQueryQuotaRunningOut", severity="critical"}', value: 61}]
+        exp_samples: [{labels: '{alertname="BigQueryQuotaRunningOut", severity="critical"}', value: 61}]
 
   - name: Exhausted throughput pages once for each API, through a restart
     interval: 1m

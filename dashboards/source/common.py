@@ -70,7 +70,7 @@ def _sources(
     title: str, description: str, sources: str, otherwise: str, alarm: str, says: dict[int, tuple[str, str]]
 ) -> Json:
     counts = [
-        f"count({q.unread(sources)})",
+        f"count({q.unread(q.expected(sources))})",
         f"0 * group({q.unfiltered(q.UP, sources)})",
         *filter(None, [otherwise]),
         f"{q.BACKFILLED} * group({q.BACKFILL})",
@@ -101,7 +101,7 @@ def optional_sources() -> Json:
         "Without them, some limits are defaults and some readings are missing."
     )
     off = f"{q.NONE} * group({q.unfiltered(q.UP)})"
-    return _sources("Optional sources", description, 'required="false"', off, GREY, {q.NONE: ("Off", GREY)})
+    return _sources("Optional sources", description, q.OPTIONAL, off, GREY, {q.NONE: ("Off", GREY)})
 
 
 def next_limit(quotas: Quotas) -> Json:

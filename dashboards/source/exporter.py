@@ -16,6 +16,7 @@ STATE = {
 PLANNED = q.unfiltered("bigquery_exporter_planned_daily_bytes")
 BUDGET = q.unfiltered("bigquery_exporter_daily_budget_bytes")
 BUILD = q.unfiltered("bigquery_exporter_build_info")
+EXPECTED = f"{q.expected(VIEWS)} or {q.expected(q.OPTIONAL)}"
 LIVE = f"group({q.unfiltered(q.UP)})"
 UNWATCHED = q.unfiltered("bigquery_exporter_location_unwatched", q.PROJECT)
 A_MONTH = "* 30 / 2^40 * $price"
@@ -30,13 +31,11 @@ def _age(*matchers: str) -> str:
 
 
 def _sources() -> Json:
-    every = f"group by ({SOURCE}) (last_over_time({q.unfiltered(q.UP)}[1h]))"
-    required = f"last_over_time({q.unfiltered(q.UP, VIEWS)}[1h])"
-    unread = f"{UNREAD} * group by ({SOURCE}) ({required}) or {OPTIONAL_UNREAD} * {every}"
+    required, optional = (f"group by ({SOURCE}) {q.expected(sources)}" for sources in (VIEWS, q.OPTIONAL))
     states = [
-        f"({unread}) unless on ({SOURCE}) {q.READING}",
+        f"({UNREAD} * {required} or {OPTIONAL_UNREAD} * {optional}) unless on ({SOURCE}) {q.READING}",
         f"min by ({SOURCE}) ({_source('slowed')}) == {SLOWED}",
-        f"{READ} * {every}",
+        f"{READ} * group by ({SOURCE}) ({_source('up')})",
     ]
     failures = f"sum by ({SOURCE}, reason) (increase({_source('failures_total')}[1h]))"
     billed = f"sum by ({SOURCE}) (increase({_source('billed_bytes_total')}[$__range]))"
@@ -47,7 +46,7 @@ def _sources() -> Json:
         [
             Column(
                 "State",
-                expr=f"({' or '.join(states)}) and on ({SOURCE}) {q.expected('')}",
+                expr=" or ".join(states),
                 width=140,
                 style=badge(STATE),
             ),
@@ -76,7 +75,7 @@ def _sources() -> Json:
             Column("Tables shed", expr=f"max by ({SOURCE}) ({_source('shed_tables')}) > 0", width=110),
         ],
         None,
-        present=q.expected(""),
+        present=EXPECTED,
     )
 
 
@@ -166,7 +165,7 @@ def board() -> Json:
     unread = graph(
         "Unread sources",
         "Projects and locations in which no replica could read the source.",
-        [(f"sum by (source) ({q.unread('')})", "{{source}}")],
+        [(f"sum by (source) ({q.unread(EXPECTED)})", "{{source}}")],
         LIVE,
         soft_max=5,
         shade=BLIND,

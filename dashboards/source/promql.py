@@ -9,7 +9,7 @@ PROJECT = 'project=~"$project"'
 # The empty alternative keeps project-wide series, which have no location.
 LOCATION = 'bq_location=~"$location|"'
 RECENT, DAY = 'window="15m"', 'window="24h"'
-VIEWS = 'required="true"'
+VIEWS, OPTIONAL = 'required="true"', 'required="false"'
 UP = "bigquery_exporter_source_up"
 
 # The values of bigquery_quota_status.
@@ -94,14 +94,17 @@ READING = f"({unfiltered(UP)} > 0 and time() - {_LAST_READ} < 2 * {_INTERVAL} + 
 
 def expected(sources: str) -> str:
     """The sources behind the chosen projects. One that vanished within the hour is still expected."""
-    own, every = (f"last_over_time({unfiltered(UP, place, LOCATION, sources)}[1h])" for place in (PROJECT, ""))
+    own, every = (unfiltered(UP, place, LOCATION, sources) for place in (PROJECT, ""))
+    # Optional sources come and go with the projects that need them.
+    if sources != OPTIONAL:
+        own, every = (f"last_over_time({selector}[1h])" for selector in (own, every))
     # A folder's view, or another project's, speaks for a project that has no source of its own.
     return f"({own} or on (scope) {every})"
 
 
 def unread(sources: str) -> str:
-    """1 for each of those that no replica reads."""
-    return f"group by ({SOURCE}) {expected(sources)} unless on ({SOURCE}) {READING}"
+    """1 for each source in a result of `expected` that no replica reads."""
+    return f"group by ({SOURCE}) ({sources}) unless on ({SOURCE}) {READING}"
 
 
 def all_read(sources: str, *, backfilled: bool = True) -> str:
