@@ -53,7 +53,7 @@ fn target(id: &SourceId) -> impl Iterator<Item = Label<'_>> {
     [("project", &**id.project.name()), ("scope", id.scope.as_str())].into_iter().chain(location)
 }
 
-fn labels(id: &SourceId) -> impl Iterator<Item = Label<'_>> {
+pub fn labels(id: &SourceId) -> impl Iterator<Item = Label<'_>> {
     let required = ("required", if id.kind.is_required { "true" } else { "false" });
     [("source", id.kind.name)].into_iter().chain(target(id)).chain([required])
 }

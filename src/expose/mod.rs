@@ -3,7 +3,7 @@
 mod access;
 pub mod chart;
 pub mod families;
-mod health;
+pub mod health;
 pub mod metrics;
 pub mod pages;
 pub mod publisher;

@@ -37,7 +37,15 @@ pub struct Steps {
 
 impl Steps {
     pub fn times(self) -> impl Iterator<Item = i64> + Clone {
-        (ceil(self.since, self.step)..=self.until).step_by(self.step as usize)
+        (self.first()..=self.last()).step_by(self.step as usize)
+    }
+
+    pub fn first(self) -> i64 {
+        ceil(self.since, self.step)
+    }
+
+    pub fn last(self) -> i64 {
+        floor(self.until, self.step)
     }
 }
 
