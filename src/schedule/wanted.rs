@@ -59,8 +59,10 @@ pub(super) fn found_locations<'a>(target: &Target, sources: &'a Sources) -> Opti
     let state = sources.get(&id).filter(|state| state.last_finished.is_some())?;
     let mut found = locations_in_use(target, sources);
     found.extend(state.get::<Locations>().into_iter().flat_map(Locations::with_datasets));
-    // A location stays watched for as long as its ledger has jobs.
-    let has_jobs = |state: &SourceState| state.ledger().is_some_and(|ledger| !ledger.is_idle());
+    // A location stays watched for as long as its ledger has jobs. In a replay they can be yet to come.
+    let has_jobs = |state: &SourceState| {
+        state.replay.is_some() || state.ledger().is_some_and(|ledger| !ledger.is_idle())
+    };
     found.extend(
         of_target(sources, &id, &JOBS)
             .filter(|(_, state)| has_jobs(state))
