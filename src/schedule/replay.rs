@@ -6,7 +6,7 @@ use anyhow::bail;
 use foldhash::HashSet;
 use futures_util::{StreamExt, stream};
 
-use super::{POLLS_AT_ONCE, Scheduler, Snapshot, SourceState};
+use super::{POLLS_AT_ONCE, Scheduler, Snapshot, SourceState, wanted};
 use crate::google::Failure;
 use crate::human;
 use crate::name::TableId;
@@ -15,15 +15,12 @@ use crate::source::tables::TABLES;
 use crate::source::{Poll, SourceId};
 use crate::time::{DAY, HOUR, ceil, floor};
 
-const FIRST_SLICE: i64 = DAY;
 /// The slices of all views together are sized to hold about this many rows, which bounds the memory.
 const ROWS_AT_ONCE: usize = 600_000;
 const LEAST_ROWS_OF_A_SLICE: usize = 20_000;
 /// A slice is at most this many times as long as the one before it.
-const MOST_GROWTH: i64 = 16;
-/// A view whose first slice bills Google's minimum is taken to need this many.
-const SLICES_AT_THE_MINIMUM: f64 = 4.0;
-/// Past this many look-ups, only the tables whose kind matters are looked up.
+const MOST_GROWTH: i64 = 32;
+/// Past this many look-ups, only the tables whose kind matters are looked up, and those of the last step.
 const ROUTINE_LOOKUPS: usize = 1000;
 
 /// The moments to evaluate: the multiples of `step` from `since` to `until`, both included.
@@ -49,51 +46,82 @@ impl Steps {
     }
 }
 
-/// How far one view has been read.
+/// How far one view has been read. The views are partitioned by day, so slices end at midnight where
+/// they can, and no day is paid for twice.
 struct Cursor {
     poll: Poll,
-    start: i64,
     read_until: i64,
+    /// The days before this step are read one by one, because one quiet day says little of the next.
+    first_step: i64,
+    /// The rows for each second in the busiest slice so far.
+    density: f64,
+    /// The seconds that the next slice is to cover.
     slice: i64,
+    /// The start and the end of the last slice that was too large or too slow.
+    failed: Option<(i64, i64)>,
+    /// What the last good slice billed for each second that it scanned. It is `None` if that was
+    /// Google's minimum, which says nothing of how the bytes grow.
+    bytes_per_second: Option<f64>,
 }
 
 impl Cursor {
     /// Reads the next slice, in smaller ones if that is too large or too slow.
     async fn load(&mut self, state: &mut SourceState, step: i64, rows_wanted: usize) -> Result<(), Failure> {
+        let least = self.poll.source.kind.least_billed_bytes;
         loop {
             let Some(replay) = &mut state.replay else { return Ok(()) };
             let poll = Poll { meter: Default::default(), ..self.poll.clone() };
-            let (meter, allowed, end) =
-                (poll.meter.clone(), poll.settings.timeout, self.read_until + self.slice);
-            let loaded = tokio::time::timeout(allowed, replay.load(poll, self.read_until, end, step)).await;
-            state.meter(&meter, state.last_billed_bytes.max(self.poll.source.kind.least_billed_bytes));
+            let (meter, allowed, start) = (poll.meter.clone(), poll.settings.timeout, self.read_until);
+            let end =
+                floor(start + self.slice, if self.slice < DAY { HOUR } else { DAY }).min(poll.range.until);
+            let scanned = end - start + replay.overlap();
+            let loaded = tokio::time::timeout(allowed, replay.load(poll, start, end, step)).await;
+            let estimate = self.bytes_per_second.map_or(least, |rate| (rate * scanned as f64) as u64);
+            let billed = state.meter(&meter, estimate);
             match loaded.unwrap_or_else(|_| Err(Failure::deadline(allowed))) {
                 Ok(rows) => {
-                    let fitting = self.slice as f64 * rows_wanted as f64 / rows.max(1) as f64;
-                    self.slice = floor((fitting as i64).clamp(HOUR, self.slice * MOST_GROWTH), HOUR);
                     self.read_until = end;
+                    self.bytes_per_second = (billed > least).then(|| billed as f64 / scanned as f64);
+                    self.density = self.density.max(rows as f64 / (end - start).max(HOUR) as f64);
+                    let fitting = (rows_wanted as f64 / self.density) as i64;
+                    self.slice = fitting.min(self.longest_slice()).max(HOUR);
                     return Ok(());
                 }
-                Err(failure) if failure.calls_for_a_smaller_read() && self.slice > HOUR => {
-                    let read = self.slice.min(self.poll.range.until - self.read_until);
-                    self.slice = floor(read / 4, HOUR).max(HOUR);
+                Err(failure) if failure.calls_for_a_smaller_read() && end - start > HOUR => {
+                    (self.slice, self.failed) = (((end - start) / 4).max(HOUR), Some((start, end)));
                 }
                 Err(failure) => return Err(failure),
             }
         }
     }
 
-    /// What all of its slices will bill, to judge by those that have been read.
-    fn price(&self, state: &SourceState) -> f64 {
-        let (until, billed) = (self.poll.range.until, state.billed_bytes as f64);
-        let share_read =
-            (self.read_until.min(until) - self.start).max(1) as f64 / (until - self.start).max(1) as f64;
-        let least = self.poll.source.kind.least_billed_bytes;
-        match state.last_billed_bytes <= least {
-            _ if state.failure.is_some() => billed,
-            true => (billed / share_read).min(billed.max(least as f64 * SLICES_AT_THE_MINIMUM)),
-            false => billed / share_read,
-        }
+    /// A slice that fails is billed too, so its length is not tried again. One bad day must not
+    /// leave the rest of the months to be read by the hour, though.
+    fn longest_slice(&self) -> i64 {
+        let safe = self.failed.map_or(i64::MAX, |(start, end)| {
+            ((end - start) / 2).max(if self.read_until < end { HOUR } else { DAY })
+        });
+        safe.min(if self.read_until < self.first_step { DAY } else { self.slice * MOST_GROWTH })
+    }
+
+    /// What the slices that are still to be read will bill.
+    fn price_of_the_rest(&self, state: &SourceState, rows_wanted: usize) -> f64 {
+        let left = self.poll.range.until - self.read_until;
+        let Some(replay) = state.replay.as_ref().filter(|_| left > 0 && state.failure.is_none()) else {
+            return 0.0;
+        };
+        // The slices grow until they hold as many rows as is wanted.
+        let slices = (self.density * left as f64 / rows_wanted as f64).ceil().max(1.0) as i64;
+        let at_the_minimum = self.poll.source.kind.least_billed_bytes as f64 * slices as f64;
+        let scanned = left + slices * replay.overlap();
+        self.bytes_per_second.map_or(at_the_minimum, |rate| rate * scanned as f64)
+    }
+}
+
+impl Snapshot<'_> {
+    /// What all queries have billed so far.
+    pub fn billed_bytes(&self) -> f64 {
+        self.sources.values().map(|state| state.billed_bytes).sum::<u64>() as f64
     }
 }
 
@@ -116,9 +144,9 @@ impl Scheduler {
             }
             let mut readings = self.snapshot().evaluate(other_series, false);
             let mut attention = std::mem::take(&mut readings.attention);
-            if attention.doubtful_tables > 0 || looked_up.len() < ROUTINE_LOOKUPS {
-                let room =
-                    if looked_up.len() < ROUTINE_LOOKUPS { usize::MAX } else { attention.doubtful_tables };
+            let is_routine = looked_up.len() < ROUTINE_LOOKUPS || time == steps.last();
+            if is_routine || attention.doubtful_tables > 0 {
+                let room = if is_routine { usize::MAX } else { attention.doubtful_tables };
                 attention.requests.retain(|id, requests| {
                     requests.tables.truncate(room);
                     requests.tables.retain(|table| id.kind == &TABLES && looked_up.insert(table.clone()));
@@ -151,8 +179,17 @@ impl Scheduler {
                 let mut poll = self.poll(id.clone(), state, self.whole_range(), false);
                 // As between two polls, no peak may fall between two steps.
                 poll.peak_window = poll.peak_window.max(step);
-                let start = floor(replay.start(&poll, time), HOUR);
-                cursors.insert(id.clone(), Cursor { poll, start, read_until: start, slice: FIRST_SLICE });
+                let start = floor(replay.start(&poll, time), DAY);
+                let cursor = Cursor {
+                    poll,
+                    read_until: start,
+                    first_step: time,
+                    density: 0.0,
+                    slice: DAY,
+                    failed: None,
+                    bytes_per_second: None,
+                };
+                cursors.insert(id.clone(), cursor);
             }
         }
         cursors.retain(|id, _| self.sources.contains_key(id));
@@ -175,28 +212,26 @@ impl Scheduler {
                 }
             });
             loads.await;
-            self.check_price(cursors)?;
+            self.check_price(cursors, rows_wanted)?;
         }
         let views = self.sources.values_mut().filter(|state| state.replay.is_some()).zip(cursors.values());
         for (state, cursor) in views.filter(|(state, _)| state.failure.is_none()) {
-            let size = |state: &SourceState| {
-                state.ledger().map(|ledger| (ledger.projects().len(), ledger.reservations().len()))
-            };
-            let (before, is_behind) =
-                (size(state), state.ledger().is_none_or(|ledger| ledger.as_of() < time));
-            if let Some(replay) = state.replay.as_mut().filter(|_| is_behind) {
-                replay.advance(&cursor.poll, time);
-                has_new_names |= before != size(state);
+            if state.ledger().is_none_or(|ledger| ledger.as_of() < time) {
+                let before = wanted::names_in(state);
+                state.replay.iter_mut().for_each(|replay| replay.advance(&cursor.poll, time));
+                has_new_names |= before != wanted::names_in(state);
             }
         }
         Ok(has_new_names)
     }
 
-    fn check_price(&self, cursors: &BTreeMap<SourceId, Cursor>) -> anyhow::Result<()> {
-        let price: f64 =
-            cursors.iter().filter_map(|(id, cursor)| Some(cursor.price(self.sources.get(id)?))).sum();
-        let is_done = cursors.values().all(|cursor| cursor.read_until >= cursor.poll.range.until);
-        if price > self.budget.allowed && !is_done {
+    fn check_price(&self, cursors: &BTreeMap<SourceId, Cursor>, rows_wanted: usize) -> anyhow::Result<()> {
+        let rest: f64 = cursors
+            .iter()
+            .filter_map(|(id, cursor)| Some(cursor.price_of_the_rest(self.sources.get(id)?, rows_wanted)))
+            .sum();
+        let price = self.snapshot().billed_bytes() + rest;
+        if price > self.budget.allowed && rest > 0.0 {
             let dollars = price / human::TIB * human::DOLLARS_PER_TIB;
             let [price, allowed] = [price, self.budget.allowed].map(human::binary_bytes);
             bail!(

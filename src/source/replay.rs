@@ -15,6 +15,8 @@ use crate::google::Failure;
 pub trait Replay: Send + Sync {
     /// Where the first slice must start, for a ledger that is whole at `first_step`.
     fn start(&self, poll: &Poll, first_step: i64) -> i64;
+    /// The seconds before its start that each slice has to scan again.
+    fn overlap(&self) -> i64;
     /// Reads the rows that first appear from `from` to `to`, and returns how many there were.
     async fn load(&mut self, poll: Poll, from: i64, to: i64, step: i64) -> Result<usize, Failure>;
     /// Moves the ledger on to `time`, which no row before it may still be waiting to be loaded for.
@@ -44,19 +46,24 @@ impl<K: Key> Replayed<K> {
 #[async_trait]
 impl<K: Key> Replay for Replayed<K> {
     fn start(&self, poll: &Poll, first_step: i64) -> i64 {
-        let look_back = if K::IS_ADDITIVE { K::LOOK_BACK } else { 0 };
-        first_step - Resolution::of_poll::<K>(poll).retention - look_back
+        first_step - Resolution::of_poll::<K>(poll).retention - (K::LOOK_BACK - self.overlap())
+    }
+
+    fn overlap(&self) -> i64 {
+        if K::IS_ADDITIVE { 0 } else { K::LOOK_BACK }
     }
 
     async fn load(&mut self, mut poll: Poll, from: i64, to: i64, step: i64) -> Result<usize, Failure> {
         let until = poll.range.until;
         // Slices by creation time do not overlap, so no row is paid for twice.
         poll.range = match K::IS_ADDITIVE {
-            true => Range { since: from, until, created_since: from, created_until: to.min(until) },
-            false => Range { since: from, created_since: from - K::LOOK_BACK, ..Range::cold(to.min(until)) },
+            true => Range { since: from, until, created_since: from, created_until: to },
+            false => Range { since: from, created_since: from - K::LOOK_BACK, ..Range::cold(to) },
         };
         let template = K::SQL.replace("{view}", &view::path(&poll, self.view));
         let query = view::query::<K>(&poll, &template, Resolution::of_replay(step));
+        // The last slice has been used up, and its room is not held while the next one arrives.
+        self.waiting.shrink_to_fit();
         let mut rows = Vec::new();
         view::rows::<K>(&poll, &query, |key, point, _| rows.push((key, point))).await?;
         let count = rows.len();
@@ -76,7 +83,7 @@ impl<K: Key> Replay for Replayed<K> {
         {
             if point.at() < time {
                 step.push(key, point);
-            } else {
+            } else if point.at() < UNFINISHED || point.created() + key.lifetime() > time {
                 key.earlier(&point, time).into_iter().for_each(|(key, point)| step.push(key, point));
                 self.unfinished.push((key, point));
             }

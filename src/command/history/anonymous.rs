@@ -58,7 +58,8 @@ impl<S: Sink> Sink for Anonymous<'_, S> {
             (label, text, (!PUBLIC_LABELS.contains(&label)).then(|| self.1.of(label, text)))
         };
         let labels: Vec<_> = labels.into_iter().map(replace).collect();
-        let shown = labels.iter().map(|(label, text, pseudonym)| (*label, pseudonym.as_deref().unwrap_or(text)));
+        let shown =
+            labels.iter().map(|(label, text, pseudonym)| (*label, pseudonym.as_deref().unwrap_or(text)));
         self.0.sample(shown, value);
     }
 }

@@ -65,15 +65,19 @@ impl Sink for Backfill {
     fn sample<'a>(&mut self, labels: impl IntoIterator<Item = Label<'a>>, value: f64) {
         self.labels.clone_from(&self.job);
         labels.into_iter().for_each(|label| push_label(&mut self.labels, label));
-        let (run, known) =
-            (Run { first: self.span.0, last: self.span.1, value }, &mut self.families[self.family].runs_by_labels);
+        let (run, known) = (
+            Run { first: self.span.0, last: self.span.1, value },
+            &mut self.families[self.family].runs_by_labels,
+        );
         let Some(runs) = known.get_mut(&self.labels) else {
             self.bytes += SERIES_BYTES + self.labels.len();
             known.insert(self.labels.clone(), vec![run]);
             return;
         };
         match runs.last_mut() {
-            Some(before) if before.value == value && before.last + self.step == run.first => before.last = run.last,
+            Some(before) if before.value == value && before.last + self.step == run.first => {
+                before.last = run.last
+            }
             _ => {
                 self.bytes += size_of::<Run>();
                 runs.push(run);
@@ -230,7 +234,10 @@ mod tests {
                     backfill.family(family, "Help.");
                     if let value @ 0..3 = random.u8(0..4) {
                         backfill.sample([("table", table)], value.into());
-                        expected.insert((family, table, time), format!("{family}{{table={table:?}}} {value} {time}"));
+                        expected.insert(
+                            (family, table, time),
+                            format!("{family}{{table={table:?}}} {value} {time}"),
+                        );
                     }
                 }
             }
@@ -240,7 +247,10 @@ mod tests {
             let text = String::from_utf8(text).unwrap();
             let (comments, samples): (Vec<_>, Vec<_>) = text.lines().partition(|line| line.starts_with('#'));
             assert_eq!(samples, expected.values().collect_vec());
-            assert_eq!(comments, ["# HELP a Help.", "# TYPE a gauge", "# HELP b Help.", "# TYPE b gauge", "# EOF"]);
+            assert_eq!(
+                comments,
+                ["# HELP a Help.", "# TYPE a gauge", "# HELP b Help.", "# TYPE b gauge", "# EOF"]
+            );
         }
     }
 }
