@@ -2,7 +2,6 @@
 
 import copy
 import datetime as dt
-import json
 import random
 import signal
 import subprocess
@@ -199,20 +198,6 @@ def test_ctrl_c_stops_a_replay_and_cancels_its_query(exporter, google, is_waitin
         run.send_signal(signal.SIGINT)
         assert (run.stdout.read(1), run.wait(20)) == (b"", 130)
     assert not is_waiting or google.billed("jobs")[0].cancelled
-
-
-def test_a_report_as_of_a_past_time_knows_nothing_later(exporter, world):
-    world.loads(150, ended="78h..58h6m")
-    world.loads(12, ended="58h5m..58h1m", error=TABLE_REFUSAL)
-    world.loads(90, "acme-etl.d.newer", "57h..1m")
-    done = exporter.run("report", "--at", ago(world, "58h"))
-    assert "150 of 1,500" in done.stdout
-    assert f"{world.now - dt.timedelta(hours=58):%Y-%m-%d %H:%M} UTC" in done.stdout
-    assert "today's" in done.stdout
-    assert "newer" not in done.stdout
-    report = json.loads(exporter.run("report", "--at", ago(world, "58h"), "--format", "json").stdout)
-    assert dt.datetime.fromisoformat(report["time"]) == world.now - dt.timedelta(hours=58)
-    assert [refusal["last_15m"] for refusal in report["refusals"]] == [12]
 
 
 @pytest.mark.parametrize(

@@ -196,9 +196,6 @@ pub struct History {
     /// Leave out every name of a project, table or principal, so that the output can be shared
     #[arg(long)]
     pub anonymous: bool,
-    /// The job label of the openmetrics series, which a scrape would have added. Empty leaves it out
-    #[arg(long, value_name = "NAME", default_value = crate::PROGRAM)]
-    pub job: String,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

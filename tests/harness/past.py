@@ -27,8 +27,7 @@ def is_reading(name: str) -> bool:
 
 
 def by_series(samples) -> dict[tuple, float]:
-    """The values by name and labels, without the label that a scrape would add."""
-    return {(s.name, *sorted((k, v) for k, v in s.labels.items() if k != "job")): s.value for s in samples}
+    return {(sample.name, *sorted(sample.labels.items())): sample.value for sample in samples}
 
 
 def steps_of(text: str) -> dict[int, list]:

@@ -44,8 +44,6 @@ pub struct Backfill {
     step: i64,
     /// The first and the last step that the next samples hold for.
     span: (i64, i64),
-    /// The `job` label, as it is written.
-    job: String,
     families: Vec<Family>,
     family: usize,
     labels: String,
@@ -63,7 +61,7 @@ impl Sink for Backfill {
     }
 
     fn sample<'a>(&mut self, labels: impl IntoIterator<Item = Label<'a>>, value: f64) {
-        self.labels.clone_from(&self.job);
+        self.labels.clear();
         labels.into_iter().for_each(|label| push_label(&mut self.labels, label));
         let (run, known) = (
             Run { first: self.span.0, last: self.span.1, value },
@@ -88,15 +86,10 @@ impl Sink for Backfill {
 
 impl Backfill {
     /// The samples that come before the first call of [`Self::move_to`] hold for all of the steps.
-    pub fn new(steps: Steps, job: &str) -> Self {
-        let mut label = String::new();
-        if !job.is_empty() {
-            push_label(&mut label, ("job", job));
-        }
+    pub fn new(steps: Steps) -> Self {
         Self {
             step: steps.step,
             span: (steps.first(), steps.last()),
-            job: label,
             families: Vec::new(),
             family: 0,
             labels: String::new(),
@@ -227,7 +220,7 @@ mod tests {
         let steps = Steps { since: 60, until: 6000, step: 60 };
         for batch_bytes in [0, 2000, BATCH_BYTES] {
             let (mut random, mut expected) = (fastrand::Rng::with_seed(5), BTreeMap::new());
-            let mut backfill = Backfill { batch_bytes, ..Backfill::new(steps, "") };
+            let mut backfill = Backfill { batch_bytes, ..Backfill::new(steps) };
             for time in steps.times() {
                 backfill.move_to(time).unwrap();
                 for (family, table) in ["a", "b"].into_iter().cartesian_product(["x", "y\"\n\\", "z"]) {

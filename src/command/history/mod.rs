@@ -22,7 +22,7 @@ pub async fn run(setup: Setup, options: &History) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(options.format == HistoryFormat::Openmetrics, "only --format openmetrics is built");
     let mut pseudonyms = options.anonymous.then(Pseudonyms::default);
     let mut scheduler = setup.scheduler(Purpose::Replay(steps.until));
-    openmetrics::print(&mut scheduler, &setup, steps, options, pseudonyms.as_mut()).await?;
+    openmetrics::print(&mut scheduler, &setup, steps, pseudonyms.as_mut()).await?;
     let snapshot = scheduler.snapshot();
     for problem in snapshot.problems().filter(|problem| problem.source.kind.is_required) {
         terminal::complain(&format!("cannot read {}: {}", problem.source.kind.name, problem.failure));

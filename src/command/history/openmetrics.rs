@@ -4,7 +4,6 @@ use std::io;
 
 use super::anonymous::{Anonymous, Pseudonyms};
 use super::backfill::Backfill;
-use crate::command::cli::History;
 use crate::command::setup::Setup;
 use crate::command::terminal;
 use crate::expose::families::Sink;
@@ -17,17 +16,16 @@ pub async fn print(
     scheduler: &mut Scheduler,
     setup: &Setup,
     steps: Steps,
-    options: &History,
     mut pseudonyms: Option<&mut Pseudonyms>,
 ) -> anyhow::Result<()> {
-    let mut backfill = Backfill::new(steps, &options.job);
+    let mut backfill = Backfill::new(steps);
     metrics::catalogue(&mut backfill, &setup.config.policy, setup.process.is_demo);
     let other_series = pages::without_readings(&scheduler.snapshot(), &setup.process).1;
     super::replay(scheduler, steps, other_series, |time, snapshot, readings| {
         backfill.move_to(time)?;
         match &mut pseudonyms {
-            Some(names) => step(&mut Anonymous(&mut backfill, names), time, steps.step, snapshot, &readings),
-            None => step(&mut backfill, time, steps.step, snapshot, &readings),
+            Some(names) => step(&mut Anonymous(&mut backfill, names), snapshot, &readings),
+            None => step(&mut backfill, snapshot, &readings),
         }
         Ok(())
     })
@@ -36,21 +34,9 @@ pub async fn print(
     terminal::ignore_closed_pipe(tokio::task::spawn_blocking(|| backfill.write(io::stdout().lock())).await?)
 }
 
-/// The dashboards show "unknown" for a view that these families do not vouch for.
-fn step(sink: &mut impl Sink, time: i64, step: i64, snapshot: &Snapshot<'_>, readings: &Readings) {
+fn step(sink: &mut impl Sink, snapshot: &Snapshot<'_>, readings: &Readings) {
     metrics::readings(sink, readings);
-    let mut of_views = |name: &'static str, help: &'static str, if_up: i64, if_down: i64| {
-        sink.family(name, help);
-        for (id, state) in snapshot.sources.iter().filter(|(id, _)| id.kind.view().is_some()) {
-            sink.sample(health::labels(id), (if state.is_up() { if_up } else { if_down }) as f64);
-        }
-    };
-    of_views("bigquery_exporter_source_up", "1 if the view could be read for this time.", 1, 0);
-    of_views(
-        "bigquery_exporter_source_last_success_timestamp_seconds",
-        "The time of the step, or 0 if the view could not be read for it.",
-        time,
-        0,
-    );
-    of_views("bigquery_exporter_source_interval_seconds", "The time between two steps.", step, step);
+    // Without this, the dashboards would take the lack of readings for a quiet day.
+    sink.family("bigquery_exporter_source_up", "0 for a view that could not be read for this time.");
+    snapshot.unread().for_each(|(id, _)| sink.sample(health::labels(id), 0.0));
 }
