@@ -28,7 +28,15 @@ MISTAKES = {
     "targets: [{project: 123456789012}]": "is a project number",
     "targets: [{project: acme-etl, locations: europe}]": 'locations[0]: "europe" is not a BigQuery location',
     "targets: [{project: acme-etl, scope: organisation}]": "did you mean `organization`?",
-    "targets: [{project: acme-etl, scope: folder}]": "targets[0]: locations: is required at folder scope",
+    "targets: [{project: acme-etl, locations: aws-us-east-1}]": "is a BigQuery Omni location",
+    TARGET + "limits: {table: t, value: 5}": "limits[0]: quota: is required",
+    TARGET + "limits: {quota: '*_per_day', value: 5}": "is counted in",
+    TARGET + "thresholds: {quota: load_jobs_per_day, critical: 0.5}": "is below the default warning (0.8)",
+    TARGET + "thresholds: [{warning: 0.9}, {table: t, critical: 0.85}]": "thresholds[1]: warning (0.9) is above",
+    TARGET + "owners: {project: Acme-*, owner: a}": '"Acme-*" is not a project id',
+    TARGET + "owners: {dataset: raw}": "owner: is required",
+    TARGET + "ignore: {quota: 'nothing_*'}": "unknown quota `nothing_*`",
+    TARGET + 'attribution: {labels: ["a\'); DROP"]}': "is not a label key",
     TARGET + "limits: {quota: load_job_per_day, value: 5}": "did you mean `load_jobs_per_day`?",
     TARGET + "limits: {quota: load_jobs_per_day, value: -5}": "limits[0].value: -5 is not above zero",
     TARGET + "limits: {quota: load_jobs_per_day, value: 2GB}": "load_jobs_per_day is counted in jobs",
@@ -63,6 +71,10 @@ def test_a_mistake_exits_2_with_its_key_and_cause_before_any_request(exporter, g
     [
         ([], "say what to watch"),
         (["--location", "US"], "--location needs --project"),
+        (["--demo", "--scope", "folder"], "--scope needs --project"),
+        (["report", "acme-*.raw"], "say what to watch"),
+        (["report", "a.b.c.d"], "is not project, project.dataset or project.dataset.table"),
+        (["--demo", "--web.external-url", "https://user:secret@example.com"], "a host and at most a path"),
         (["--project", "acme-etl", "--demo"], "give only one of"),
         (["--project", "Acme ETL"], "is not a project id"),
         (["--config.file", "nothing.yaml"], "cannot open the file"),
@@ -82,3 +94,16 @@ def test_config_check_is_offline_and_refuses_plain_http_beyond_loopback(exporter
     exporter.point_at("http://127.0.0.1.invalid")
     done = exporter.run("--config.check")
     assert done.returncode == 2 and "must be https, or http on loopback" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "shown", "hidden"),
+    [("serve", "--web.listen-address", "--at"), ("report", "--scope", "--web."), ("explain", "TEXT", "--project")],
+)
+def test_a_command_s_help_shows_only_the_flags_that_it_uses(offline, command, shown, hidden):
+    text = offline.bare(command, "--help").stdout.split("Exit status")[0]
+    assert shown in text and hidden not in text
+
+
+def test_flags_may_come_before_the_command(exporter):
+    assert exporter.bare("--project", "acme-etl", "--location", "US", "metrics").returncode == 0

@@ -80,3 +80,34 @@ def test_a_spent_query_quota_is_an_error_of_the_billing_project_and_is_not_retri
     assert page.value("errors", "query_usage_per_day", project="acme-ops", window="15m") == 4
     assert not page.select("usage")
     assert len(google.received("INFORMATION_SCHEMA")) == 4
+
+
+def test_refused_inserts_belong_to_their_own_queue(exporter, world):
+    full = {"reason": "quotaExceeded", "message": "total number of dml jobs writing to a table, pending + running"}
+    world.jobs(n=3, statement="INSERT", into="acme-etl.d.t", ended="1m", error=full)
+    world.jobs(n=2, statement="MERGE", into="acme-etl.d.t", ended="1m", error=full)
+    errors = exporter.metrics().by("quota", "errors", window="15m")
+    assert errors == {"dml_insert_queued_per_table": 3, "dml_queued_per_table": 2}
+
+
+def test_a_result_does_not_grow_with_the_free_text_of_its_errors_and_still_tells_them_apart(exporter, world, google):
+    bad_file = {"reason": "invalid", "location": "gs://b/{i}.csv", "message": "Error while reading gs://b/{i}.csv"}
+    world.loads(300, ended="3h", error=bad_file)
+    world.loads(2, ended="3h", error={"reason": "invalid", "message": "Too many fields: 1000{i}"})
+    world.loads(4, ended="3h", error={"reason": "invalid", "message": "Too many sources provided: 1000{i}"})
+    page = exporter.metrics()
+    assert page.by("quota", "errors", window="24h") == {"columns_per_table": 2, "load_source_uris": 4}
+    assert page.value("bigquery_failed_jobs", window="24h") == 306
+    assert len(google.billed("jobs")[0].answer.rows) == 3
+
+
+def test_failures_on_google_s_side_and_appends_that_keep_failing_have_a_ratio(exporter, world):
+    world.jobs(n=10, ended="10m..1m")
+    world.jobs(n=40, ended="10m..1m", error={"reason": "backendError", "message": "Retrying may solve the problem"})
+    world.write_api(table="acme-etl.d.broken", minutes_ago="20..1", code="INVALID_ARGUMENT")
+    world.write_api(table="acme-etl.d.blip", minutes_ago="2..1", code="INVALID_ARGUMENT")
+    world.write_api(table="acme-etl.d.repeated", minutes_ago="20..1", code="ALREADY_EXISTS")
+    page = exporter.metrics()
+    assert page.by("api", "bigquery_backend_error_ratio") == {"jobs": 0.8}
+    assert page.by("table", "bigquery_ingest_failure_ratio", code="INVALID_ARGUMENT") == {"broken": 1}
+    assert len(page.select("bigquery_ingest_failure_ratio")) == 1

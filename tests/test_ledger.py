@@ -7,6 +7,7 @@ import signal
 import pytest
 from harness.exporter import FAST, eventually
 
+VIEWS = {"jobs", "jobs_timeline", "streaming", "write_api"}
 ERRORS = [
     None,
     None,
@@ -17,7 +18,7 @@ ERRORS = [
 
 def await_polls(google):
     """Until every view has been read as the world now is."""
-    eventually(lambda: len({job.source for job in google.billed() if job.started == google.world.now}) == 4)
+    eventually(lambda: {job.source for job in google.billed() if job.started == google.world.now} >= VIEWS)
 
 
 def add_activity(world, chance, unfinished, gap):
@@ -56,7 +57,7 @@ def test_any_run_of_warm_polls_equals_one_cold_poll(exporter, world, google, see
             world.advance(f"{gap}s")
             add_activity(world, chance, unfinished, gap)
         await_polls(google)
-    assert sum(job.is_cold for job in google.billed()) == 4
+    assert sum(job.is_cold for job in google.billed() if job.source in VIEWS) == 4
     cold = exporter.metrics().readings()
 
     def agree():
@@ -70,9 +71,12 @@ def test_a_warm_poll_reads_back_only_to_the_oldest_unfinished_job(exporter, worl
     world.scale = 10**6
     world.loads(300, ended="70h..1m")
     world.jobs(state="RUNNING", continuous=True, created="47h")
-    exporter.serve(poll=FAST)
+    # BigQuery gives up on a job after a day in the queue, so this row is left over and no job.
+    world.jobs(state="PENDING", created="60h")
+    serving = exporter.serve(poll=FAST)
     cold, warm, *_ = eventually(lambda: len(jobs := google.billed("jobs")) > 1 and jobs)
     assert warm.answer.billed < cold.answer.billed / 4
+    assert serving.page().usage("pending_jobs") == 0
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_throughput_is_published_by_the_minute_and_by_location(exporter, google)
     google.publish("AppendBytesThroughputPerProjectRegion", 6 * 10**9, metric=f"{APPEND}_region", regions=regions)
     google.publish("Streaming", 120 * 10**9, metric="bigquery.googleapis.com/quota/streaming/insert_bytes_eu")
     page = exporter.metrics(targets=[{"project": "acme-etl", "locations": ["US", "EU", "europe-west3", "us-east1"]}])
-    limits = {"US": 6e9, "EU": 3e9, "europe-west3": 1e9, "us-east1": 1e8}
+    limits = {"US": 6e9, "EU": 3 << 30, "europe-west3": 1e9, "us-east1": 1e8}
     assert page.by("bq_location", "limit", "write_api_throughput") == limits
     limits = {"US": 1e9, "EU": 2e9, "europe-west3": 3e8, "us-east1": 3e8}
     assert page.by("bq_location", "limit", "streaming_bytes_per_project") == limits
@@ -67,9 +67,7 @@ def test_without_the_optional_apis_the_defaults_apply(exporter, world, google):
     world.loads(3)
     google.fail("quotaInfos|timeSeries|/tables/", Refusal(403, "accessDenied"))
     page = exporter.metrics()
-    assert page.by("source", "bigquery_exporter_source_up", required="false") == dict.fromkeys(
-        ("tables", "cloud_quotas", "monitoring"), 0
-    )
+    assert [page.up(source) for source in ("tables", "cloud_quotas", "monitoring", "jobs")] == [0, 0, 0, 1]
     assert source_of(page, "query_usage_per_day") == "default"
     assert page.value("limit", "table_modifications_per_day") == 1500
 
@@ -88,6 +86,7 @@ def test_a_known_table_keeps_its_kind_and_size_when_a_look_up_is_refused(exporte
     serving = exporter.serve(poll=FAST)
     before = serving.until(lambda page: page.usage("partitions_per_table") and page.up("cloud_quotas"))
     google.fail("/tables/", Refusal(403, "accessDenied"))
+    world.advance("20s")
     after = serving.until(lambda page: not page.up("tables"))
     assert after.select("usage", table="t") == before.select("usage", table="t")
 
@@ -101,20 +100,25 @@ def test_a_table_found_missing_is_looked_up_again_once_it_is_written(exporter, w
     eventually(lambda: len(google.billed("jobs")) > 2)
     assert len(google.received("/tables/")) == 1
     google.tables["acme-etl.d.t"] = {"partitioned": "column"}
-    world.loads(1, id="first", created="1m", ended="1s")
+    with google.lock:
+        world.advance("1m")
+        world.loads(1, id="first", created="2m", ended="1s")
     serving.until(lambda page: page.usage("partition_modifications_column_per_day") == 1)
 
 
-def test_no_limit_is_guessed_while_its_answer_is_awaited(exporter, world, google):
-    world.loads(2000)
+def test_nothing_pages_on_a_limit_whose_answer_is_awaited(exporter, world, google):
+    world.loads(2000, ended="2h..1s")
     google.fail("quotaInfos|/tables/", "hang")
     page = exporter.serve().until(lambda page: page.up("jobs"))
     assert page.value("usage_ratio", "load_jobs_per_day") == 0.02
-    assert page.usage("table_modifications_per_day") is page.value("limit", "query_usage_per_day") is None
+    assert page.value("limit", "query_usage_per_day") is None
+    assert source_of(page, "table_modifications_per_day") == "guess"
+    assert page.value("status", "table_modifications_per_day") == 2
 
 
-def test_monitoring_is_asked_for_one_metric_of_one_project_at_a_time(exporter, google):
-    exporter.metrics()
-    filters = [request.args["filter"] for request in google.received("timeSeries")]
-    assert len(filters) == 4
-    assert all(text.count("metric.type=") == 1 and 'project_id="acme-etl"' in text for text in filters)
+def test_the_tables_whose_kind_matters_are_looked_up_first(exporter, world, google):
+    world.loads(30, into="acme-etl.d.seldom{i}")
+    world.loads(2, into="acme-etl.d.plainly_partitioned", partitions=1000)
+    world.loads(1400, into="acme-etl.d.doubtful")
+    exporter.metrics(sources={"workloads": False})
+    assert {request.path[-1] for request in google.received("/tables/")[:8]} >= {"doubtful", "plainly_partitioned"}

@@ -6,7 +6,8 @@ import pytest
 from harness.exporter import FAST, eventually
 from harness.wire import Refusal
 
-ONLY_JOBS = dict.fromkeys(("jobs_timeline", "streaming", "write_api", "tables", "cloud_quotas", "monitoring"), False)
+OTHERS = "jobs_timeline streaming write_api tables workloads cloud_quotas monitoring job_list own_jobs"
+ONLY_JOBS = dict.fromkeys(OTHERS.split(), False)
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +43,7 @@ def test_a_passing_fault_is_retried_and_billed_once(exporter, google, call, trou
 
 
 @pytest.mark.parametrize("slow_polls", [0, 1])
-@pytest.mark.parametrize(("reason", "jobs"), [("jobBackendError", 2), ("backendError", 2), ("resourcesExceeded", 1)])
+@pytest.mark.parametrize(("reason", "jobs"), [("jobBackendError", 2), ("backendError", 2), ("invalidQuery", 1)])
 def test_a_failed_job_is_run_again_only_if_that_can_help(exporter, google, reason, jobs, slow_polls):
     google.job_errors["jobs"], google.slow_polls["jobs"] = [Refusal(400, reason)], slow_polls
     page = exporter.metrics(int(jobs == 1))
@@ -87,8 +88,19 @@ def test_too_many_rows_are_refused_before_they_are_loaded(exporter, google):
     assert not google.received("pageToken")
 
 
-def test_an_oversized_page_is_refused(exporter, google):
-    google.fail("/queries/", "oversized")
+def test_a_read_that_is_too_large_is_split_and_adds_up_to_the_same(exporter, world, google):
+    world.loads(200, ended="47h..1m", took="3h")
+    whole = exporter.metrics().readings()
+    google.jobs.clear()
+    google.edit_page = lambda job, page: len(job.answer.rows) > 60 and page.update(totalRows="2000001")
+    split = exporter.metrics()
+    assert split.readings() == whole
+    assert failures(split)["resultTooLarge"] >= 2 and len(google.jobs) < 20
+
+
+@pytest.mark.parametrize("call", ["/queries/", "POST .*/jobs"])
+def test_an_oversized_reply_is_refused(exporter, google, call):
+    google.fail(call, "oversized")
     assert "resultTooLarge (a reply of over 32 MiB)" in exporter.run("metrics").stderr
 
 
@@ -96,8 +108,11 @@ def test_a_result_that_cannot_be_read_is_still_metered_and_budgeted(exporter, go
     google.fail("/queries/", "html")
     page = exporter.metrics(1, sources=ONLY_JOBS, poll={"daily_budget": "480MiB"})
     assert page.value("bigquery_exporter_source_billed_bytes_total") == 20 << 20
-    polls_a_day = (0.97 * 480 - 20) / 20
-    assert page.value("bigquery_exporter_source_interval_seconds") == pytest.approx(86400 / polls_a_day)
+    # The failed read and one round are taken off what may be planned.
+    polls_a_day = (0.97 * 480 - 20 - 20) / 20
+    assert page.value("bigquery_exporter_source_interval_seconds", source="jobs") == pytest.approx(
+        86400 / polls_a_day, abs=0.01
+    )
 
 
 def test_a_job_that_hangs_is_cancelled_and_its_source_starts_again(exporter, google):
@@ -105,6 +120,7 @@ def test_a_job_that_hangs_is_cancelled_and_its_source_starts_again(exporter, goo
     serving = exporter.serve(poll=FAST | {"timeout": "4s"})
     page = serving.until(lambda page: "deadline" in failures(page))
     assert (page.up("jobs"), page.up("streaming")) == (0, 1)
+    assert page.value("bigquery_exporter_source_billed_bytes_total", source="jobs") >= 20 << 20
     eventually(lambda: google.billed("jobs")[0].cancelled)
     google.slow_polls.clear()
     serving.until(lambda page: page.usage("load_jobs_per_day") == 30)

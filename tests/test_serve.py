@@ -1,11 +1,13 @@
 """The life of the process: start, signals and logs."""
 
+import datetime as dt
 import json
 import math
 import signal
 import socket
 
 import pytest
+from harness import listing
 from harness.exporter import FAST, eventually
 from harness.wire import Refusal
 
@@ -30,7 +32,7 @@ def test_probes_and_scrapes_do_not_depend_on_bigquery(exporter, google):
     assert (serving.get("/-/healthy"), serving.get("/-/ready")) == ("Healthy.\n", "Ready.\n")
     page = serving.page()
     assert (page.up("jobs"), page.select("usage")) == (0, [])
-    assert "the cost floor of polling is 12.2 GiB a day ($2.23 a month); the budget is 50 GiB" in serving.log()
+    assert "the cost floor of polling is 3.28 GiB a day ($0.60 a month); the budget is 50 GiB" in serving.log()
 
 
 def test_scrapes_cause_no_polls(exporter, google):
@@ -95,12 +97,42 @@ def test_an_outage_keeps_the_last_readings_and_is_logged_once(exporter, world, g
     assert "Grant roles/bigquery.resourceViewer on acme-etl" in warning["message"]
 
 
-@pytest.mark.parametrize(("hours_of_trickle", "interval"), [(1, 60), (26, 300)])
-def test_a_high_quota_is_polled_faster_only_while_more_comes_than_leaves(exporter, world, hours_of_trickle, interval):
-    world.loads(800, ended="4h..2h")
-    world.loads(20 * hours_of_trickle + 1, ended=f"{hours_of_trickle}h..0s")
-    page = exporter.serve().until(lambda page: page.usage("table_modifications_per_day"))
+@pytest.mark.parametrize(
+    ("loads", "ended", "interval"),
+    [(100, "48h..4m", 1200), (2600, "48h..4m", 300), (800, "2h..4m", 60)],
+    ids=["calm", "high and steady", "rising"],
+)
+def test_jobs_are_polled_as_often_as_their_readings_call_for(exporter, world, loads, ended, interval):
+    world.now = dt.datetime.now(dt.UTC)
+    world.loads(loads, ended=ended)
+    page = exporter.serve().until(lambda page: page.usage("columns_per_table") and page.up("job_list"))
     assert page.value("bigquery_exporter_source_interval_seconds", source="jobs") == interval
+
+
+def test_the_probe_wakes_jobs_for_a_refusal_and_receives_no_sql(exporter, world, google):
+    world.now = dt.datetime.now(dt.UTC)
+    serving = exporter.serve("--log.level", "debug", poll=FAST | {"calm_interval": "1h"})
+    serving.until(lambda page: page.up("jobs") and page.up("job_list"))
+    world.jobs(n=20, ended="1s")
+    probes = len(google.received("stateFilter=done"))
+    eventually(lambda: len(google.received("stateFilter=done")) > probes + 1)
+    assert len(google.billed("jobs")) == 1
+    world.loads(1, ended="1s", error={"reason": "quotaExceeded", "message": "imports or query appends per table"})
+    serving.until(lambda page: page.value("status", "table_modifications_per_day") == 4)
+    listings = google.received(r"GET \S*/jobs\?")
+    assert not any(listing.SQL_TEXT in json.dumps(google.answer(request)) for request in listings)
+
+
+def test_a_restart_waits_while_earlier_starts_have_used_the_budget_for_cold_reads(exporter, world, google):
+    world.now = dt.datetime.now(dt.UTC)
+    exporter.configure(poll={"daily_budget": "2GiB"})
+    for _ in range(2):
+        serving = exporter.serve()
+        serving.until(lambda page: all(page.by("source", "bigquery_exporter_source_up").values()))
+        serving.process.kill()
+    page = exporter.serve().until(lambda page: page.up("own_jobs") and page.up("cloud_quotas"))
+    assert (page.up("jobs"), page.value("bigquery_exporter_source_slowed", source="jobs")) == (0, 1)
+    assert len(google.billed()) == 8
 
 
 def test_a_small_budget_slows_polling_and_widens_the_recent_window(exporter, world):

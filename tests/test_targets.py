@@ -1,5 +1,8 @@
 """Projects, locations, scopes and the series caps."""
 
+import datetime as dt
+import re
+
 import pytest
 from harness.exporter import FAST
 from harness.wire import Refusal
@@ -25,13 +28,13 @@ def test_the_billing_project_runs_the_queries(exporter, world, google):
     world.loads(3)
     page = exporter.metrics(targets={"project": "acme-etl", "locations": "US", "billing_project": "acme-ops"})
     assert page.by("project", "usage", "load_jobs_per_day") == {"acme-etl": 3}
-    assert {request.path[3] for request in google.received("/(jobs|queries)")} == {"acme-ops"}
+    assert {request.path[3] for request in google.received("POST|/jobs/|/queries/")} == {"acme-ops"}
 
 
 def test_locations_are_found_and_summed_or_else_guessed(exporter, world, google):
     world.loads(3, location="EU")
     world.loads(4, location="asia-northeast3")
-    guessed = exporter.metrics(targets="acme-etl")
+    guessed = exporter.metrics(targets="acme-etl", sources={"job_list": False})
     assert guessed.by("bq_location", "bigquery_exporter_source_up", source="jobs") == {"US": 1}
     assert guessed.value("bigquery_exporter_location_guessed") == 1
 
@@ -40,6 +43,31 @@ def test_locations_are_found_and_summed_or_else_guessed(exporter, world, google)
     assert found.usage("load_jobs_per_day") == 7
     assert found.by("bq_location", "bigquery_exporter_source_up", source="jobs") == {"EU": 1, "asia-northeast3": 1}
     assert found.value("bigquery_exporter_location_guessed") == 0
+
+
+def test_an_organization_s_locations_are_found_from_its_projects_and_go_on_being_found(exporter, world, google):
+    world.now, google.projects = dt.datetime.now(dt.UTC), ["acme-etl", "acme-web"]
+    world.loads(3, into="acme-web.d.t", project="acme-web", location="europe-west3")
+    flags = ("--project", "acme-etl", "--scope", "organization", "--billing-project", "acme-ops")
+    assert "acme-web.d.t (europe-west3)" in exporter.bare("report", *flags).stdout
+    assert {job.reference["projectId"] for job in google.billed()} == {"acme-ops"}
+
+    sources = {"streaming": False, "write_api": False}
+    poll = FAST | {"interval": "1s"}
+    serving = exporter.serve(targets={"project": "acme-etl", "scope": "organization"}, poll=poll, sources=sources)
+    serving.until(lambda page: page.usage(MODIFICATIONS, bq_location="europe-west3") == 3)
+    google.projects.append("acme-new")
+    world.loads(4, into="acme-new.d.t", project="acme-new", location="asia-east1")
+    serving.until(lambda page: page.usage(MODIFICATIONS, bq_location="asia-east1") == 4)
+
+
+@pytest.mark.parametrize("scope", ["project", "folder"])
+def test_a_location_that_is_in_use_and_not_listed_is_warned_of(exporter, world, scope):
+    world.now = dt.datetime.now(dt.UTC)
+    world.loads(3, location="europe-west3")
+    page = exporter.metrics(targets={"project": "acme-etl", "scope": scope, "locations": "US"})
+    assert page.by("bq_location", "bigquery_exporter_location_unwatched") == {"europe-west3": 1}
+    assert "datasets and jobs are in europe-west3" in " ".join(exporter.run("check").stdout.split())
 
 
 def test_a_location_stays_while_google_cannot_reach_it_and_goes_with_its_datasets(exporter, google):
@@ -80,8 +108,8 @@ def test_one_poll_asks_about_the_busiest_tables_and_says_how_many_it_left(export
     world.loads(510, into="acme-etl.d.a{i}")
     world.loads(2, into="acme-etl.d.z")
     exporter.configure(sources=dict.fromkeys(("jobs_timeline", "streaming", "write_api"), False))
-    assert "The 11 least busy tables were not looked up" in exporter.run("report").stdout
-    assert google.received("/tables/")[0].path[-1] == "z"
+    assert re.search(r"\b11 .*tables .*looked up", " ".join(exporter.run("report").stdout.split()))
+    assert "z" in [request.path[-1] for request in google.received("/tables/")[:8]]
 
 
 def test_a_failed_location_keeps_its_share_until_the_day_resets(exporter, world, google):
@@ -135,15 +163,29 @@ def test_the_caps_keep_what_is_high_or_failing(exporter, world):
     assert set(page.by("table", "usage", MODIFICATIONS)) == {"a", "b", "c", "failing"}
     assert page.value("omitted_series", MODIFICATIONS) == 21
 
-    page = exporter.metrics(series={"max": 30}, limits=limits)
-    assert set(page.by("table", "usage")) == {"a", "b", "c", "d", "failing"}
-    assert page.value("omitted_series", MODIFICATIONS) == 20
+
+@pytest.mark.parametrize("most", [400, 1000])
+def test_the_cap_covers_the_whole_page_and_drops_what_would_alert_last(exporter, world, google, most):
+    for project in range(60):
+        world.loads(1, into=f"team-{project}.d.t", project=f"team-{project}")
+    throttled = {"reason": "rateLimitExceeded", "message": "too many table update operations"}
+    world.loads(150, into="acme-etl.d.storm{i}", ended="1m", error=throttled)
+    spent = {"reason": "quotaExceeded", "message": "imports or query appends per table"}
+    world.loads(1, into="acme-etl.d.spent", ended="1m", error=spent)
+    world.streaming(table="acme-etl.d.refused", minutes_ago="3..1", code="RATE_LIMIT_EXCEEDED")
+    targets = {"project": "acme-etl", "locations": "US", "scope": "organization"}
+    page = exporter.metrics(targets=targets, series={"max": most}, sources={"tables": False})
+    assert most - 40 < len(page.samples) <= most
+    assert page.value("status", MODIFICATIONS, table="spent") == 4
+    assert page.value("bigquery_ingest_requests", table="refused", window="15m") == 300
+    assert [s.labels for s in page.select("usage") if s.value == 0 and s.labels["project"].startswith("team-")] == []
+    assert page.value("omitted_series", "pending_jobs") == 61
 
 
 def test_ingestion_sums_are_whole(exporter, world):
     for index in range(1, 6):
         world.streaming(table=f"acme-etl.d.t{index}$20270101", minutes_ago=2, bytes=index * 100)
     world.streaming(table="acme-etl.d.t1", minutes_ago=2, bytes=1, code="NOT_FOUND")
-    world.streaming(table="acme-etl._hidden.t", minutes_ago=2, bytes=9000)
+    world.streaming(table="acme-etl._" + "0f" * 20 + ".t", minutes_ago=2, bytes=9000)
     named = exporter.metrics(series={"top": 2}).by("table", "bigquery_ingest_bytes", window="15m")
     assert named == {"t5": 500, "t4": 400, "t1": 101, "": 9500}

@@ -130,7 +130,7 @@ fn staleness(table: &Table<'_>, now: i64, max_age: i64) -> f64 {
         return UNKNOWN_STALENESS;
     };
     // A table that is written after it was found missing has just been created.
-    let is_new = lookup.facts.is_none() && lookup.failure.is_none() && table.latest >= at;
+    let is_new = lookup.facts.is_none() && lookup.failure.is_none() && table.last_ended >= at;
     if is_new { UNKNOWN_STALENESS } else { (now - at).abs() as f64 / max_age.max(1) as f64 }
 }
 

@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::{Coverage, CoveredJob, Input, Merged};
-use crate::job::{Job, Work};
+use crate::job::{Job, State, Work};
 use crate::name::{Location, TableId};
 use crate::quota::catalogue::entry::{Class, Quota, TableKinds};
 use crate::quota::catalogue::{self, TABLE_MODIFICATIONS};
@@ -37,6 +37,8 @@ pub struct Table<'a> {
     certainty: Certainty,
     /// The bucket of its last job.
     pub latest: i64,
+    /// The bucket of its last job that has ended.
+    pub last_ended: i64,
     /// How many jobs there are for it that ended in the last day or have not ended.
     pub job_count: u32,
     /// How many partitions its jobs of the last day appended to or overwrote.
@@ -106,6 +108,7 @@ impl<'a> Table<'a> {
             partitioning: Partitioning::None,
             certainty: Certainty::Guessed,
             latest: 0,
+            last_ended: 0,
             job_count: 0,
             modifications: 0,
             was_refused: false,
@@ -130,6 +133,7 @@ impl<'a> Table<'a> {
         let day = job.totals().last_day;
         let is_write = job.key.is_write();
         self.latest = self.latest.max(job.latest());
+        self.last_ended = self.last_ended.max(if job.key.state == State::Done { job.latest() } else { 0 });
         self.job_count = self.job_count.saturating_add(day.jobs);
         self.modifications = self.modifications.saturating_add(if is_write { day.partitions } else { 0 });
         self.was_refused |= job.key.error.as_ref().is_some_and(|error| error.name.is_some());
