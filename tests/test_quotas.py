@@ -9,6 +9,8 @@ BAD_FILE = {"reason": "invalid", "message": "Error while reading data"}
 BAD_SQL = {"reason": "invalidQuery", "message": "Syntax error"}
 STORAGE = "bigquerystorage.googleapis.com/write"
 
+TEMPORARY = f"acme-etl._script{'0f' * 20}.temp"
+
 CASES = {}
 
 
@@ -34,7 +36,7 @@ def writes_and_failed_loads_but_not_dml_refusals_or_old_jobs(world, google):
     world.jobs(n=4, into=T, ended="1h", error=BAD_SQL)
     world.jobs(type="LOAD", into=T, state="RUNNING", created="1m")
     world.jobs(n=5, ended="1h")
-    world.loads(5, into="acme-etl._script1.temp")
+    world.loads(5, into=TEMPORARY)
 
 
 @usage_of("partition_modifications_column_per_day", 2604, 30000, table="t")
@@ -88,11 +90,12 @@ def dml_queues(world, google):
     for count, statement in enumerate(("UPDATE", "DELETE", "MERGE", "INSERT", "TRUNCATE_TABLE"), 1):
         world.jobs(n=count, statement=statement, into=T, state="PENDING", created="6h..1m")
     world.jobs(n=2, statement="MERGE", into=T, state="RUNNING", created="3m")
-    world.jobs(statement="MERGE", into="acme-etl._script1.temp", state="PENDING", created="3m")
+    world.jobs(statement="MERGE", into=TEMPORARY, state="PENDING", created="3m")
 
 
 usage_of("dml_queued_per_table", 6, 20, table="t")(dml_queues)
 usage_of("dml_insert_queued_per_table", 4, 100, table="t")(dml_queues)
+usage_of("dml_queue_wait", 6 * 3600, 7 * 3600, table="t")(dml_queues)
 
 
 @usage_of("partitions_per_table", 9500, 10000, table="t")
@@ -102,6 +105,7 @@ def a_streamed_table_is_written_too(world, google):
     world.loads(1, into="acme-etl.d.unpartitioned")
 
 
+@usage_of("nested_record_depth", 2, 15, table="t")
 @usage_of("columns_per_table", 3, 10000, table="t")
 def leaf_fields(world, google):
     nested = {"name": "r", "type": "RECORD", "fields": [{"name": "a"}, {"name": "b", "fields": [{"name": "c"}]}]}
@@ -137,6 +141,8 @@ def queues(world, google):
 usage_of("queued_interactive_queries", 30, 1000, bq_location="US")(queues)
 usage_of("queued_batch_queries", 9, 20000, bq_location="US")(queues)
 usage_of("pending_jobs", 36, 50000, bq_location="US")(queues)
+usage_of("interactive_queue_wait", 5 * 3600, 6 * 3600, bq_location="US")(queues)
+usage_of("batch_queue_wait", 20 * 3600, 24 * 3600, bq_location="US")(queues)
 
 
 def long_jobs(world, google):
@@ -150,6 +156,21 @@ def long_jobs(world, google):
 
 usage_of("concurrent_script_queries", 6, 1000)(long_jobs)
 usage_of("execution_time", 3 * 3600, 6 * 3600)(long_jobs)
+usage_of("script_execution_time", 11 * 3600, 24 * 3600)(long_jobs)
+usage_of("create_model_execution_time", 9 * 3600, 24 * 3600)(long_jobs)
+
+
+def indexes(world, google):
+    for count, kind in enumerate(("CREATE_SEARCH", "DROP_SEARCH", "CREATE_VECTOR", "DROP_VECTOR"), 1):
+        world.jobs(n=count, statement=f"{kind}_INDEX", into=T, ended="9h..1h")
+        world.jobs(statement=f"{kind}_INDEX", into=T, ended="1h", error=BAD_SQL)
+        world.jobs(statement=f"{kind}_INDEX", into=T, ended="25h")
+
+
+usage_of("search_index_statements_per_day", 1, 500, bq_location="US")(indexes)
+usage_of("search_index_statements_per_table", 3, 20, table="t")(indexes)
+usage_of("vector_index_statements_per_day", 3, 500, bq_location="US")(indexes)
+usage_of("vector_index_statements_per_table", 7, 10, table="t")(indexes)
 
 
 @usage_of("create_model_statements", 12, 20000)
@@ -163,10 +184,21 @@ def timeline(world, google):
     world.jobs(statement="SCRIPT", took="150s", ended="2m", slots=1000, shuffle=0.5, timeline=True)
     world.jobs(took="150s", ended="2m", slots=4000, reservation="admin:US.prod", timeline=True)
     world.jobs(took="150s", ended="12m", slots=1900, shuffle=0.9, timeline=True)
+    google.reservations["admin:US.prod"] = {"slotCapacity": "5000"}
 
 
 usage_of("on_demand_slots", 1000, 2000)(timeline)
 usage_of("shuffle_size", 0.5, 1)(timeline)
+usage_of("reservation_slots", 4000, 5000, project="admin", reservation="prod")(timeline)
+
+
+@usage_of("on_demand_slots_per_organization", 2500, 20000, project="acme-etl", bq_location="US")
+def the_projects_of_an_organization_in_one_minute(world, google):
+    world.jobs(took="150s", ended="2m", slots=1500, timeline=True)
+    world.jobs(took="150s", ended="2m", slots=1000, project="acme-bi", timeline=True)
+    world.jobs(took="150s", ended="6m", slots=2000, project="acme-ml", timeline=True)
+    target = {"project": "acme-etl", "locations": ["US"], "scope": "organization"}
+    return {"targets": [target], "sources": {"jobs_timeline": True}}
 
 
 def transfers(world, google):
@@ -187,7 +219,7 @@ def streams(world, google):
     world.streaming(minutes_ago="12..0", bytes=6_000, rows=600)
     world.streaming(minutes_ago=4, bytes=60, rows=60, code="INVALID_VALUE")
     world.streaming(minutes_ago=4, bytes=10**9, rows=10**6, code="QUOTA_EXCEEDED")
-    world.streaming(minutes_ago=4, bytes=600, rows=120, table="acme-etl._hidden.t")
+    world.streaming(minutes_ago=4, bytes=600, rows=120, table=TEMPORARY)
     world.streaming(minutes_ago=11, bytes=10**9, rows=10**6)
     return {"limits": [{"quota": quota, "value": 1000} for quota in LEGACY]}
 
@@ -198,7 +230,7 @@ for legacy, used in LEGACY.items():
 usage_of("streaming_bytes_per_project", 111, 10**9, bq_location="US")(streams)
 
 
-@usage_of("write_api_throughput", 150, 3 * 10**9, bq_location="US")
+@usage_of("write_api_throughput", 150, 3 * GIB, bq_location="US")
 def stream_types_add_up(world, google):
     world.write_api(minutes_ago="8..0", stream_type="COMMITTED", bytes=6000)
     world.write_api(minutes_ago="8..0", bytes=3000)

@@ -9,7 +9,7 @@ use super::BAD_USAGE;
 use super::terminal::{self, Document};
 use crate::human;
 use crate::quota::catalogue;
-use crate::quota::catalogue::entry::{Accuracy, Class, DefaultLimit, Diagnosis, Quota, Raise};
+use crate::quota::catalogue::entry::{Accuracy, Class, Count, DefaultLimit, Diagnosis, Quota, Raise};
 use crate::quota::errors::pasted::{self, Finding};
 use crate::quota::errors::reasons::{self, Reason, Retry};
 use crate::quota::errors::service::ServiceQuota;
@@ -92,6 +92,7 @@ fn describe_quota(out: &mut Document, quota: &Quota) {
     let retry = match quota.class {
         Class::Daily if quota.window() == "pacific_day" => Retry::AfterMidnight,
         Class::Daily => Retry::Later,
+        _ if matches!(quota.job_rule(), Some((_, Count::LongestWait))) => Retry::WithBackoff,
         Class::Size | Class::PerJob => Retry::No,
         Class::Queue | Class::Throughput | Class::Rate | Class::Soft => Retry::WithBackoff,
     };

@@ -3,6 +3,7 @@
 use super::families::{Label, Sink};
 use crate::VERSION;
 use crate::name::Name;
+use crate::quota::measure::reservations::{Load, Queue};
 use crate::quota::measure::traffic::Flow;
 use crate::quota::policy::Policy;
 use crate::quota::reading::Reading;
@@ -12,6 +13,7 @@ use crate::source::ingest::IngestSums;
 
 pub fn readings(sink: &mut impl Sink, readings: &Readings) {
     quotas(sink, readings);
+    reservations(sink, &readings.reservations);
     jobs(sink, readings);
     ingestion(sink, &readings.traffic);
 }
@@ -128,6 +130,37 @@ pub fn catalogue(sink: &mut impl Sink, policy: &Policy, is_demo: bool) {
     }
     sink.family("bigquery_exporter_build_info", "The version, and whether the data is synthetic.");
     sink.sample([("version", VERSION), ("demo", if is_demo { "true" } else { "false" })], 1.0);
+}
+
+fn reservations(sink: &mut impl Sink, loads: &[Load]) {
+    let mut queue = |name: &'static str, help: &'static str, value: fn(Queue) -> f64| {
+        sink.family(name, help);
+        for (load, queue) in loads.iter().filter_map(|load| Some((load, load.queue?))) {
+            sink.sample(owned(&load.subject, &load.owner), value(queue));
+        }
+    };
+    queue("bigquery_reservation_pending_jobs", "Jobs that wait to start in the reservation.", |queue| {
+        queue.pending_jobs
+    });
+    queue("bigquery_reservation_longest_wait_seconds", "How long the oldest of them has waited.", |queue| {
+        queue.longest_wait
+    });
+    sink.family(
+        "bigquery_reservation_project_slots",
+        "The slots of the projects that use most, in the reservation's peak minute.",
+    );
+    for load in loads {
+        for (project, slots) in &load.projects {
+            sink.sample(owned(&load.subject, &load.owner).chain([("job_project", &**project)]), *slots);
+        }
+    }
+    sink.family(
+        "bigquery_reservation_scope_info",
+        "The widest target that sees the reservation. A project or a folder sees only its own share.",
+    );
+    for load in loads {
+        sink.sample(owned(&load.subject, &load.owner).chain([("scope", load.scope.as_str())]), 1.0);
+    }
 }
 
 fn jobs(sink: &mut impl Sink, Readings { jobs, backend_errors, .. }: &Readings) {

@@ -5,12 +5,14 @@ use itertools::Itertools;
 
 use super::activity::{Activity, Coverage, Table};
 use super::catalogue::TABLE_MODIFICATIONS;
-use super::catalogue::entry::{Class, Quota, Unit};
-use super::judge::Verdict;
+use super::catalogue::entry::{Class, Quota};
+use super::judge::{FULL_RESERVATION, Verdict};
 use super::policy::Policy;
 use super::reading::Status;
-use super::subject::SubjectRef;
+use super::subject::{Per, SubjectRef};
 use crate::name::TableId;
+use crate::source::jobs::JOBS;
+use crate::source::timeline::JOBS_TIMELINE;
 use crate::source::workloads::WORKLOADS;
 use crate::source::{Requests, SourceId};
 use crate::time::HOUR;
@@ -61,7 +63,26 @@ impl Attention {
             let measurement = &verdict.measurement;
             let of_jobs =
                 measurement.jobs.live().map(|job| job.coverage.source).dedup_by(|a, b| std::ptr::eq(*a, *b));
-            of_jobs.chain(measurement.source).for_each(|source| self.raise(source, urgency));
+            of_jobs.chain(measurement.sources.iter().copied()).for_each(|source| self.raise(source, urgency));
+        }
+        if quota.class == Class::Soft {
+            self.follow_slots(quota.per == Per::Reservation, verdict);
+        }
+    }
+
+    /// Asks the timeline for principals where they are shown, and JOBS for the queue of a full reservation.
+    fn follow_slots(&mut self, is_reservation: bool, verdict: &Verdict<'_>) {
+        for &timeline in verdict.measurement.sources.iter().filter(|source| source.kind == &JOBS_TIMELINE) {
+            if is_reservation || verdict.status > Status::Ok {
+                self.requests
+                    .entry(timeline.clone())
+                    .or_default()
+                    .projects
+                    .insert(timeline.project.name().clone());
+            }
+            if is_reservation && verdict.fullness.ratio >= Some(FULL_RESERVATION) {
+                self.raise(&timeline.beside(&JOBS), Urgency::Watch);
+            }
         }
     }
 
@@ -146,7 +167,7 @@ fn urgency(quota: &Quota, verdict: &Verdict<'_>) -> Option<Urgency> {
         Class::Daily => {
             (verdict.status == Status::High || verdict.time_to_limit.is_some()).then_some(Urgency::Watch)
         }
-        Class::Queue if ratio >= 0.5 && quota.unit != Unit::Seconds => Some(Urgency::Now),
+        Class::Queue if ratio >= 0.5 => Some(Urgency::Now),
         Class::Throughput if ratio >= 0.5 && is_rising => Some(Urgency::Now),
         Class::Queue | Class::Throughput | Class::Soft => (ratio >= 0.25).then_some(Urgency::Watch),
         Class::Rate | Class::PerJob => None,

@@ -21,6 +21,7 @@ use self::activity::{Activity, Input};
 use self::attention::Attention;
 use self::judge::Judge;
 use self::measure::job_counts::JobCounts;
+use self::measure::reservations::Load;
 use self::measure::traffic::Flow;
 use self::policy::Policy;
 use self::reading::{BackendErrors, Reading};
@@ -35,6 +36,8 @@ pub struct Readings {
     pub omitted: BTreeMap<(&'static str, Option<Subject>), usize>,
     pub jobs: Vec<JobCounts>,
     pub traffic: Vec<Flow>,
+    /// The queue and the projects of each reservation, sorted by subject.
+    pub reservations: Vec<Load>,
     pub backend_errors: Vec<BackendErrors>,
     pub attention: Attention,
 }
@@ -74,6 +77,7 @@ pub fn evaluate(inputs: &[Input<'_>], policy: &Policy, options: Options) -> Read
     let traffic = measure::traffic::flows(&activity);
     readings.backend_errors = judge::failures::backend_errors(&jobs, &traffic);
     select::areas(&mut readings, jobs, traffic, policy);
+    select::reservations(&mut readings, measure::reservations::loads(&activity), policy);
     select::cap::within(policy.max_series, options.other_series, &mut readings);
     readings.attention.ask_for_tables(&activity, policy, options.now, options.max_table_age);
     readings

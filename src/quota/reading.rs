@@ -18,6 +18,8 @@ pub struct Reading {
     pub owner: Option<Name>,
     /// It is `None` where only refusals can be seen.
     pub usage: Option<f64>,
+    /// Whether the usage is only the watched projects' share of a reservation that others can use too.
+    pub is_share: bool,
     pub limit: Option<Limit>,
     /// Why the table's kind, and so the limit, is not known for sure.
     pub guess: Option<Guess>,

@@ -36,6 +36,7 @@ impl Scheduler {
             Cadence::View(view) => view,
             Cadence::Fast => return poll.interval,
             Cadence::Regular => return poll.regular_interval(),
+            Cadence::Slow if urgency.is_some() => return poll.regular_interval(),
             Cadence::Slow => return poll.slow_interval(),
             Cadence::OnDemand => return if urgency.is_some() { poll.slow_interval() } else { RENEWAL },
         };

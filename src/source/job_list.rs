@@ -179,7 +179,7 @@ pub(super) struct Statistics {
     end_time: Int64,
     total_slot_ms: Option<Int64>,
     #[serde(rename = "reservation_id")]
-    reservation_id: Option<String>,
+    pub reservation_id: Option<String>,
     pub query: QueryStatistics,
 }
 

@@ -71,7 +71,7 @@ pub enum Cadence {
     Fast,
     /// Every five minutes by default.
     Regular,
-    /// Every hour by default.
+    /// Every hour by default, and as a regular one while the readings ask for it.
     Slow,
     /// At the start, and then only when the readings ask for it.
     OnDemand,

@@ -38,6 +38,8 @@ struct ProjectLocations {
     with_datasets: BTreeSet<Location>,
     /// When a job was last created in each.
     with_jobs: BTreeMap<Location, i64>,
+    /// The ids of the reservations in which its latest jobs ran.
+    reservations: BTreeSet<Name>,
 }
 
 #[derive(Default)]
@@ -52,6 +54,10 @@ impl Locations {
 
     pub fn with_jobs(&self) -> impl Iterator<Item = &Location> {
         self.0.values().flat_map(|project| project.with_jobs.keys())
+    }
+
+    pub fn reservations(&self) -> impl Iterator<Item = &Name> {
+        self.0.values().flat_map(|project| &project.reservations)
     }
 
     pub fn has_asked(&self, project: &Name) -> bool {
@@ -101,7 +107,7 @@ async fn ask(poll: &Poll, project: &Name, known: &mut ProjectLocations) -> Resul
     let oldest = poll.as_of() - IN_USE;
     known.with_jobs.retain(|_, seen| *seen >= oldest);
     if poll.settings.lists_jobs {
-        let fields = "jobs(jobReference,statistics/creationTime)";
+        let fields = "jobs(jobReference,statistics(creationTime,reservation_id))";
         let mut request = job_list::request(project, fields, oldest * 1000).with("allUsers", true);
         if poll.range.until < poll.now {
             request = request.with("maxCreationTime", poll.range.until * 1000);
@@ -109,6 +115,8 @@ async fn ask(poll: &Poll, project: &Name, known: &mut ProjectLocations) -> Resul
         // The `job_list` and `jobs` sources report it if this permission is missing.
         let (jobs, _) = job_list::list(poll, 1, request).await.unwrap_or_default();
         let others = jobs.iter().rev().filter(|job| !job.is_own());
+        let reservations = others.clone().filter_map(|job| job.statistics.reservation_id.as_deref());
+        known.reservations = reservations.map(Name::new).collect();
         known
             .with_jobs
             .extend(others.filter_map(|job| Some((job.location()?, job.statistics.creation_time.0 / 1000))));

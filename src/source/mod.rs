@@ -14,6 +14,7 @@ pub mod own_jobs;
 mod poll;
 pub mod range;
 pub mod replay;
+pub mod reservations;
 pub mod tables;
 pub mod timeline;
 pub mod view;
@@ -36,4 +37,5 @@ pub static KINDS: &[&Kind] = &[
     &workloads::WORKLOADS,
     &cloud_quotas::CLOUD_QUOTAS,
     &monitoring::MONITORING,
+    &reservations::RESERVATIONS,
 ];

@@ -8,6 +8,8 @@ use crate::time::DAY;
 pub static OWN_JOBS: Kind = Kind {
     name: "own_jobs",
     enabled: Enabled::ByDefault,
+    // Whoever may run a job may list it.
+    role: "roles/bigquery.jobUser",
     instances: Instances::BillingProject,
     cadence: Cadence::OnDemand,
     read: |poll| Box::pin(async move { read(poll).await.into() }),

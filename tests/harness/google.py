@@ -58,6 +58,8 @@ class Google(Server):
         self.projects: list[str] = []
         # By project; each a QuotaInfo.
         self.quotas: dict[str, list[dict]] = {}
+        # By the id that the job views have, as in "admin:US.etl"; each a Reservation without its name.
+        self.reservations: dict[str, dict] = {}
         # By metric path; each (labels, {minutes ago: value}).
         self.series: dict[str, list[tuple[dict, dict[int, int]]]] = {}
         # By source: how its next jobs fail, and how many polls its jobs take.
@@ -112,6 +114,14 @@ class Google(Server):
             case "GET", ["v1", "projects", project, "locations", "global", "services", service, "quotaInfos"]:
                 infos = [info for info in self.quotas.get(project, []) if info["metric"].startswith(f"{service}/")]
                 return _one_a_page("quotaInfos", infos, args)
+            case "GET", ["v1", "projects", project, "locations", location, "reservations"]:
+                parent, prefix = "/".join(request.path[1:]), f"{project}:{location}."
+                found = [
+                    fields | {"name": f"{parent}/{name.removeprefix(prefix)}"}
+                    for name, fields in self.reservations.items()
+                    if name.startswith(prefix)
+                ]
+                return _one_a_page("reservations", found, args)
             case "GET", ["v3", "projects", _, "timeSeries"]:
                 return self._time_series(args)
         raise AssertionError("no such call")

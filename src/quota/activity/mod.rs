@@ -1,14 +1,16 @@
 //! All sources as one picture, in which every job and request appears once.
 
 mod coverage;
+mod reservations;
 mod tables;
 
 use foldhash::HashMap;
 
 pub use self::coverage::{Coverage, Covered, Merged};
+pub use self::reservations::Reservation;
 pub use self::tables::{Table, TableSet};
 use crate::google::Failure;
-use crate::job::Job;
+use crate::job::{Job, State, Work};
 use crate::name::{Name, ProjectId};
 use crate::source::cloud_quotas::{CLOUD_QUOTAS, PublishedLimit, PublishedLimits};
 use crate::source::ingest::{IngestKey, STREAMING, WRITE_API};
@@ -49,6 +51,10 @@ pub struct Activity<'a> {
     pub timeline: Merged<'a, TimelineKey>,
     pub ingestion: [(&'static Kind, Merged<'a, IngestKey>); 2],
     pub tables: TableSet<'a>,
+    pub reservations: Vec<Reservation<'a>>,
+    /// The positions among `jobs` of the few that many rules are about, so that each need not read all.
+    unfinished: Vec<usize>,
+    definitions: Vec<usize>,
     /// The limits that Google publishes for each project, or `None` while they are awaited.
     pub published: HashMap<&'a Name, Option<Vec<&'a PublishedLimit>>>,
 }
@@ -62,8 +68,20 @@ impl<'a> Activity<'a> {
             let limits = input.get::<PublishedLimits>().map(|limits| limits.0.values().flatten().collect());
             (limits.is_some() || input.is_awaited).then_some((input.id.project.name(), limits))
         });
+        let tables = TableSet::new(&mut jobs, &ingestion, &by_id);
+        let (mut unfinished, mut definitions) = (Vec::new(), Vec::new());
+        for (position, job) in jobs.entries.iter().enumerate() {
+            if job.key.state != State::Done {
+                unfinished.push(position);
+            } else if matches!(job.key.kind.work, Work::Define | Work::CreateModel) {
+                definitions.push(position);
+            }
+        }
         Self {
-            tables: TableSet::new(&mut jobs, &ingestion, &by_id),
+            tables,
+            reservations: reservations::find(inputs, &by_id),
+            unfinished,
+            definitions,
             inputs: by_id,
             jobs,
             timeline: Merged::new(inputs, &JOBS_TIMELINE),
@@ -75,6 +93,16 @@ impl<'a> Activity<'a> {
     /// What the live sources that read a `T` hold.
     pub fn live<T: Data>(&self) -> impl Iterator<Item = (&'a SourceId, &'a T)> {
         self.inputs.values().filter(|input| input.is_live).filter_map(|input| Some((input.id, input.get()?)))
+    }
+
+    /// The jobs that are pending or running.
+    pub fn unfinished(&self) -> impl Iterator<Item = &CoveredJob<'a>> + Clone {
+        self.unfinished.iter().map(|position| &self.jobs.entries[*position])
+    }
+
+    /// The CREATE, ALTER and DROP statements that have ended, apart from those that write rows.
+    pub fn definitions(&self) -> impl Iterator<Item = &CoveredJob<'a>> + Clone {
+        self.definitions.iter().map(|position| &self.jobs.entries[*position])
     }
 
     pub fn jobs_of(&self, table: &Table<'a>) -> &[CoveredJob<'a>] {

@@ -221,6 +221,10 @@ impl<'a> TableSet<'a> {
         self.0.get(&(id, location))
     }
 
+    pub fn of_job(&self, job: &CoveredJob<'a>) -> Option<&Table<'a>> {
+        self.0.get_index(job.table as usize).map(|(_, table)| table)
+    }
+
     /// The quota that refused a job. Some refuse in the same words, and only the job tells them apart.
     pub fn quota_that_refused(&self, job: &CoveredJob<'a>) -> Option<&'static Quota> {
         let table = job.key.table.as_ref().and_then(|id| self.get(id, job.coverage.location));

@@ -25,6 +25,8 @@ pub struct Quota {
     pub published_scale: f64,
     /// Usage is the highest that any rule gives. Without one, only errors are counted.
     pub rules: &'static [Rule],
+    /// Whether its rule for jobs passes only CREATE, ALTER and DROP statements, so that it need read no others.
+    pub counts_definitions: bool,
     pub accuracy: Accuracy,
     pub raise: Raise,
     /// Phrases found anywhere in an error whose reason only Google can give. See [`crate::quota::errors::classify`].
@@ -134,6 +136,10 @@ pub enum Rule {
     Jobs(JobTest, Count),
     /// The highest minute of JOBS_TIMELINE.
     TimelinePeak(fn(&TimelineSums) -> f64),
+    /// The same for all the projects of an organization together.
+    OrganizationPeak(fn(&TimelineSums) -> f64),
+    /// The highest minute of JOBS_TIMELINE for each reservation, over all the projects that use it.
+    ReservationSlots,
     /// The peak minute's mean, from this ingestion view.
     Throughput(&'static Kind, fn(&IngestSums) -> f64),
     /// A fact about each table that was written in the last day.
@@ -200,6 +206,7 @@ impl Quota {
     pub fn default_in_words(&self) -> String {
         let show = |value: f64| self.unit.show_named(value);
         match self.default {
+            DefaultLimit::None if self.per == Per::Reservation => "what the reservation is given".into(),
             DefaultLimit::None => "none, or not published".into(),
             DefaultLimit::OnlyIfConfigured => "none; measured only when given one in `limits`".into(),
             DefaultLimit::Fixed(value) => show(value),

@@ -2,11 +2,14 @@
 
 mod api;
 pub mod entry;
+mod indexes;
 mod ingestion;
 mod per_job;
 mod queries;
+mod slots;
 mod tables;
 mod transfers;
+mod waits;
 
 use std::sync::LazyLock;
 
@@ -28,6 +31,10 @@ severity>=ERROR
 protoPayload.status.message:("quota" OR "limit")
 "#,
 );
+const UNFINISHED: Diagnosis = Diagnosis::Sql(include_str!("diagnosis/unfinished_jobs.sql"));
+const JOB_COUNTS: Diagnosis = Diagnosis::Sql(include_str!("diagnosis/job_counts.sql"));
+const PAUSE: &str = "Pause the pipeline or dashboard that submits the most, and stagger scheduled starts.";
+const MORE_SLOTS: &str = "Add slots to the reservation, or move from on-demand to one.";
 const BACK_OFF: &str = "Retry with exponential backoff and jitter.";
 const ASK_SUPPORT: &str =
     "Ask Google's support for more, giving the project and the use; it takes some days.";
@@ -44,6 +51,7 @@ const BASE: Quota = Quota {
     published: &[],
     published_scale: 1.0,
     rules: &[],
+    counts_definitions: false,
     accuracy: Accuracy::ErrorsOnly,
     raise: Raise::Unlikely,
     says: &[],
@@ -70,15 +78,20 @@ pub static OTHER: Quota = Quota {
     ..BASE
 };
 
-pub static SECTIONS: [(&str, &[Quota]); 7] = [
+pub static SECTIONS: [(&str, &[Quota]); 10] = [
     ("Tables", tables::QUOTAS),
     ("Queries", queries::QUOTAS),
+    ("Waits and run times", waits::QUOTAS),
+    ("Slots", slots::QUOTAS),
+    ("Indexes", indexes::QUOTAS),
     ("Loads, copies and extracts", transfers::QUOTAS),
     ("Ingestion", ingestion::QUOTAS),
     ("API calls", api::QUOTAS),
     ("Limits on one job or request", per_job::QUOTAS),
     ("Everything else", std::slice::from_ref(&OTHER)),
 ];
+
+pub static RESERVATION_SLOTS: &Quota = &slots::QUOTAS[0];
 
 pub fn all() -> impl Iterator<Item = &'static Quota> {
     SECTIONS.iter().flat_map(|(_, quotas)| *quotas)

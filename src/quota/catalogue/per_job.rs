@@ -2,7 +2,8 @@
 
 use super::{BASE, GIB, MIB, REFUSED_CALLS, TIB};
 use crate::quota::catalogue::entry::DefaultLimit::Fixed;
-use crate::quota::catalogue::entry::{Class, Quota, Raise, Unit};
+use crate::quota::catalogue::entry::{Accuracy, Class, Quota, Raise, Rule, Unit};
+use crate::quota::subject::Per;
 
 const IN_STEPS: &str = "Split the query into steps that write temporary tables.";
 
@@ -110,9 +111,12 @@ pub const QUOTAS: &[Quota] = &[
         id: "nested_record_depth",
         title: "Levels of nested records",
         unit: Unit::Count("levels"),
+        per: Per::Table,
         default: Fixed(15.0),
+        rules: &[Rule::Size(|table| (table.record_depth > 0.0).then_some(table.record_depth))],
+        accuracy: Accuracy::Exact,
         begins: &["schema nested too deeply"],
-        counts: "RECORD columns inside one another.",
+        counts: "RECORD columns inside one another, in each table that has any and was written in the last day.",
         remedy: &["Flatten the deepest levels, or keep them in a JSON column."],
         page: "quotas#table_limits",
         ..JOB

@@ -1,22 +1,17 @@
 //! Quotas on a project's queries.
 
-use super::{ASK_SUPPORT, BACK_OFF, BASE, GIB, MIB, TIB};
-use crate::job::{JobType, Work};
+use super::{ASK_SUPPORT, BACK_OFF, BASE, GIB, JOB_COUNTS, MIB, MORE_SLOTS, PAUSE, TIB, UNFINISHED};
+use crate::job::Work;
 use crate::quota::catalogue::entry::DefaultLimit::Fixed;
 use crate::quota::catalogue::entry::Period::{PacificDay, Rolling};
 use crate::quota::catalogue::entry::{Accuracy, Class, Count, Diagnosis, Quota, Raise, Rule, Unit, Where};
 use crate::quota::subject::Per;
-use crate::time::{DAY, HOUR};
+use crate::time::DAY;
 
 const QUERY_BYTES: Diagnosis = Diagnosis::Sql(include_str!("diagnosis/query_bytes.sql"));
-const UNFINISHED: Diagnosis = Diagnosis::Sql(include_str!("diagnosis/unfinished_jobs.sql"));
-const SLOTS: Diagnosis = Diagnosis::Sql(include_str!("diagnosis/slots.sql"));
-const JOB_COUNTS: Diagnosis = Diagnosis::Sql(include_str!("diagnosis/job_counts.sql"));
 
 const SCAN_LESS: &str =
     "Find the heaviest queries, and make them filter on partitions and name their columns.";
-const PAUSE: &str = "Pause the pipeline or dashboard that submits the most, and stagger scheduled starts.";
-const MORE_SLOTS: &str = "Add slots to the reservation, or move from on-demand to one.";
 const FEWER_AT_ONCE: &str = "Run fewer of them at once, and retry refused ones with backoff.";
 
 const QUEUE: Quota = Quota { class: Class::Queue, diagnosis: UNFINISHED, page: "quotas#query_jobs", ..BASE };
@@ -154,6 +149,7 @@ pub const QUOTAS: &[Quota] = &[
             |job| job.does(Work::CreateModel) && job.is_charged(),
             Count::Total(Rolling(2 * DAY), |sums| sums.jobs.into()),
         )],
+        counts_definitions: true,
         accuracy: Accuracy::Estimate,
         raise: Raise::Yes,
         says: &["create model queries", "create model statements"],
@@ -164,73 +160,6 @@ pub const QUOTAS: &[Quota] = &[
         ],
         diagnosis: JOB_COUNTS,
         page: "docs/troubleshoot-quotas",
-        ..BASE
-    },
-    Quota {
-        id: "execution_time",
-        title: "Run time of one job",
-        class: Class::PerJob,
-        unit: Unit::Seconds,
-        default: Fixed((6 * HOUR) as f64),
-        rules: &[Rule::Jobs(
-            |job| {
-                // Automatic refreshes of materialized views appear as CALL.
-                let has_longer_limit = job.is_statement(&["SCRIPT", "CREATE_MODEL", "CALL"]);
-                job.is_running() && (job.is_query() || job.is_type(JobType::Load)) && !has_longer_limit
-            },
-            Count::LongestRunning,
-        )],
-        accuracy: Accuracy::Estimate,
-        begins: &[
-            "operation timed out after # hours",
-            "query fails due to reaching the execution time limit",
-        ],
-        counts: "The age of the oldest running query or load. Scripts, models, view refreshes and \
-            continuous queries have longer limits and are left out. BigQuery may retry a query twice, \
-            so one can outlive the limit.",
-        remedy: &[
-            "Split the job by date range, or store intermediate results in tables.",
-            "Look in the query plan for a join that multiplies rows.",
-            MORE_SLOTS,
-        ],
-        ..QUEUE
-    },
-    Quota {
-        id: "on_demand_slots",
-        title: "On-demand slots",
-        class: Class::Soft,
-        unit: Unit::Count("slots"),
-        default: Fixed(2000.0),
-        rules: &[Rule::TimelinePeak(|minute| minute.on_demand_slots)],
-        accuracy: Accuracy::Estimate,
-        raise: Raise::No,
-        counts: "Slots used by on-demand queries, as the peak minute's mean. Nothing fails at this \
-            limit: queries slow down, and BigQuery sometimes lends more. Jobs over a day old are not seen.",
-        remedy: &["Move heavy work to a quieter hour or another project.", "Buy a reservation."],
-        diagnosis: SLOTS,
-        page: "quotas#query_jobs",
-        ..BASE
-    },
-    Quota {
-        id: "shuffle_size",
-        title: "Shuffle size",
-        class: Class::Soft,
-        unit: Unit::Ratio,
-        default: Fixed(1.0),
-        rules: &[Rule::TimelinePeak(|minute| minute.shuffle_ratio)],
-        accuracy: Accuracy::Estimate,
-        raise: Raise::No,
-        says: &["total shuffle size", "available for shuffle operations"],
-        counts: "The summed shuffle ratio of running jobs at the peak second. Google publishes neither \
-            the limit nor the ratio's base, and it is always 0 on a reservation without baseline slots: \
-            take the figure as a hint, and the errors as real.",
-        remedy: &[
-            "Run fewer large joins and sorts at once.",
-            "Filter and aggregate before joining, or store intermediate results in tables.",
-            MORE_SLOTS,
-        ],
-        diagnosis: SLOTS,
-        page: "docs/troubleshoot-quotas#ts-shuffle-limit-errors",
         ..BASE
     },
     Quota {

@@ -17,6 +17,10 @@ impl Judge<'_> {
             return None;
         }
         let configured = self.policy.limit(*subject);
+        if quota.per == Per::Reservation && configured.is_none() {
+            let reservation = self.activity.reservations.iter().find(|known| known.subject() == *subject)?;
+            return Some(Limit { value: Some(reservation.capacity()?), source: LimitSource::Api });
+        }
         let published =
             match self.activity.published.get(subject.project).filter(|_| !quota.published.is_empty()) {
                 // While Google's answer is awaited, the default could raise a false alarm.

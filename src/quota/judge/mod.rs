@@ -14,12 +14,15 @@ use super::measure::refusals::Refusals;
 use super::measure::{Growth, Measurement};
 use super::policy::{Policy, QuotaPolicy, Thresholds};
 use super::reading::{Fullness, IngestAdvice, Limit, LimitSource, Status};
+use super::subject::Per;
 use crate::time::{DAY, HOUR, next_pacific_midnight, pacific_midnight};
 
 /// Below this share of its limit a daily quota gets no forecast. That spares most of the work.
 const FORECAST_FROM: f64 = 0.2;
 /// A queue drains by itself, so fewer refusals than this are taken for throttling.
 const REFUSALS_OF_A_FULL_QUEUE: f64 = 10.0;
+/// A reservation that uses this share of its slots is full, unless the operator sets a warning.
+pub const FULL_RESERVATION: f64 = 0.9;
 
 /// A measurement with its judgement.
 pub struct Verdict<'a> {
@@ -101,12 +104,16 @@ impl<'a> Judge<'a> {
             let reaches = |usage: f64, threshold: Option<f64>| {
                 limit > 0.0 && threshold.is_some_and(|at| usage / limit >= at)
             };
-            // Throughput has peaks that mean nothing, so its warning too needs a lasting level.
-            let level = if self.quota.class == Class::Throughput { lasting } else { usage };
-            Status::of(reaches(lasting, thresholds.critical), reaches(level, thresholds.warning))
+            // Throughput and reservations have peaks that mean nothing, so a warning too needs a lasting level.
+            let is_high = match (self.quota.class, self.quota.per) {
+                (Class::Throughput, _) => reaches(lasting, thresholds.warning),
+                (_, Per::Reservation) => reaches(lasting, thresholds.warning.or(Some(FULL_RESERVATION))),
+                _ => reaches(usage, thresholds.warning),
+            };
+            Status::of(reaches(lasting, thresholds.critical), is_high)
         };
         if let Some(growth) = verdict.measurement.growth {
-            verdict.time_to_limit = growth.time_to_limit(usage, limit);
+            verdict.time_to_limit = growth.time_to_limit(lasting, limit);
             let is_within = |seconds: i64| verdict.time_to_limit.is_some_and(|left| left <= seconds as f64);
             // A size that grows slowly is judged by its time alone, unless the operator has set a threshold.
             return match self.quota.class {

@@ -31,9 +31,9 @@ pub fn throughput<'a>(per: Per, kind: &Kind, amount: Amount, activity: &'a Activ
             rates(&streams, amount, this_minute - SUSTAINED_MINUTES as i64 * MINUTE..this_minute, MINUTE);
         complete.sort_by(f64::total_cmp);
         let median = complete[SUSTAINED_MINUTES / 2 - 1].midpoint(complete[SUSTAINED_MINUTES / 2]);
-        let (peak, source) = (highest(peaks), Some(coverage.source));
+        let (peak, sources) = (highest(peaks), vec![coverage.source]);
         if per != Per::Table || peak > 0.0 || median > 0.0 {
-            emit(Measurement { lasting: median, streams, source, ..Measurement::of(subject, peak) });
+            emit(Measurement { lasting: median, streams, sources, ..Measurement::of(subject, peak) });
         }
     }
 }

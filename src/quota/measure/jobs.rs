@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::{Either, Itertools};
+
 use super::{Emit, Jobs, Measurement, by_subject, daily, highest, sum};
 use crate::quota::activity::{Activity, CoveredJob};
 use crate::quota::catalogue::entry::{Count, JobTest, Quota};
@@ -11,7 +13,7 @@ use crate::time::MINUTE;
 
 const BURST_SECONDS: i64 = 10;
 /// A queue is more than a passing peak once its oldest job has waited this long.
-const LASTING_WAIT: i64 = MINUTE;
+pub const LASTING_WAIT: i64 = MINUTE;
 
 pub fn measure<'a>(
     quota: &Quota,
@@ -29,12 +31,23 @@ pub fn measure<'a>(
         }
         Count::Unfinished | Count::LongestRunning | Count::LongestWait => UNFINISHED,
     };
+    let few: Option<Vec<&CoveredJob<'a>>> = match since {
+        UNFINISHED => Some(activity.unfinished().filter(|job| test(job.key)).collect()),
+        _ if quota.counts_definitions => Some(activity.definitions().filter(|job| test(job.key)).collect()),
+        _ => None,
+    };
     let mut others = &activity.jobs.entries[..];
     if quota.per == Per::Table {
         others = &others[others.partition_point(|job| job.key.table.is_some())..];
-        for table in
-            activity.tables.iter().filter(|table| table.latest >= since && table.is_one_of(quota.tables))
-        {
+        let tables = match &few {
+            Some(jobs) => Either::Left(
+                jobs.iter()
+                    .filter_map(|job| activity.tables.of_job(job))
+                    .dedup_by(|a, b| std::ptr::eq(*a, *b)),
+            ),
+            None => Either::Right(activity.tables.iter()),
+        };
+        for table in tables.filter(|table| table.latest >= since && table.is_one_of(quota.tables)) {
             let all = activity.jobs_of(table);
             let jobs = Jobs::Filtered(all, test);
             let usage = value(count, jobs.iter());
@@ -43,7 +56,12 @@ pub fn measure<'a>(
             }
         }
     }
-    let counted = others.iter().filter(|job| job.latest() >= since && test(job.key));
+    let counted = match few {
+        Some(jobs) => {
+            Either::Left(jobs.into_iter().filter(|job| quota.per != Per::Table || job.key.table.is_none()))
+        }
+        None => Either::Right(others.iter().filter(|job| job.latest() >= since && test(job.key))),
+    };
     let counted = counted.map(|job| (subject_of(quota, job), job));
     for (subject, jobs) in by_subject(quota.per, &activity.jobs, counted, needs_history) {
         let usage = value(count, jobs.iter().copied());

@@ -6,6 +6,7 @@ pub mod job_counts;
 mod jobs;
 mod monitored;
 pub mod refusals;
+pub mod reservations;
 mod timeline;
 pub mod traffic;
 pub mod writers;
@@ -16,6 +17,7 @@ use itertools::Either;
 
 use super::activity::{Activity, Covered, CoveredJob, Merged, Table};
 use super::catalogue::entry::{JobTest, Quota, Rule};
+use super::reading::Writer;
 use super::subject::{Per, SubjectRef};
 use crate::source::SourceId;
 use crate::source::ingest::IngestKey;
@@ -35,8 +37,12 @@ pub struct Measurement<'a> {
     pub table: Option<&'a Table<'a>>,
     pub jobs: Jobs<'a>,
     pub streams: Vec<&'a Covered<'a, IngestKey>>,
-    /// The source that shows it, if that is not one of the sources of `jobs`.
-    pub source: Option<&'a SourceId>,
+    /// Those behind the usage whom `jobs` does not show, the heaviest first.
+    pub writers: Vec<Writer>,
+    /// The sources that show it, beside those of `jobs`.
+    pub sources: Vec<&'a SourceId>,
+    /// Whether projects that are not watched can add to it.
+    pub is_share: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -67,8 +73,18 @@ impl<'a> Jobs<'a> {
 
 impl<'a> Measurement<'a> {
     pub fn unknown(subject: SubjectRef<'a>) -> Self {
-        let (jobs, streams) = (Jobs::Listed(Vec::new()), Vec::new());
-        Self { subject, usage: None, lasting: 0.0, growth: None, table: None, jobs, streams, source: None }
+        Self {
+            subject,
+            usage: None,
+            lasting: 0.0,
+            growth: None,
+            table: None,
+            jobs: Jobs::Listed(Vec::new()),
+            streams: Vec::new(),
+            writers: Vec::new(),
+            sources: Vec::new(),
+            is_share: false,
+        }
     }
 
     pub fn of(subject: SubjectRef<'a>, usage: f64) -> Self {
@@ -89,7 +105,7 @@ pub fn usage<'a>(quota: &Quota, activity: &'a Activity<'a>, emit: Emit<'a, '_>) 
         apply(quota, *rule, activity, &mut |measurement| match merged.get_mut(&measurement.subject) {
             Some(first) => {
                 first.usage = Some(highest(first.usage.into_iter().chain(measurement.usage)));
-                first.source = first.source.or(measurement.source);
+                first.sources.extend(measurement.sources);
             }
             None => drop(merged.insert(measurement.subject, measurement)),
         });
@@ -100,7 +116,9 @@ pub fn usage<'a>(quota: &Quota, activity: &'a Activity<'a>, emit: Emit<'a, '_>) 
 fn apply<'a>(quota: &Quota, rule: Rule, activity: &'a Activity<'a>, emit: Emit<'a, '_>) {
     match rule {
         Rule::Jobs(test, count) => jobs::measure(quota, test, count, activity, emit),
-        Rule::TimelinePeak(amount) => timeline::peaks(quota.per, amount, activity, emit),
+        Rule::TimelinePeak(amount) => timeline::peaks(quota, amount, activity, emit),
+        Rule::OrganizationPeak(amount) => timeline::organization_peaks(amount, activity, emit),
+        Rule::ReservationSlots => reservations::usage(activity, emit),
         Rule::Throughput(kind, amount) => ingest::throughput(quota.per, kind, amount, activity, emit),
         Rule::Size(amount) => sizes(activity, |facts| Some((amount(facts)?, None)), emit),
         Rule::Partitions => sizes(activity, partitions, emit),

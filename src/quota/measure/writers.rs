@@ -9,11 +9,11 @@ use itertools::Itertools;
 use super::job_counts::jobs_in;
 use super::jobs::{subject_of, value};
 use super::{daily, sum};
-use crate::job::{Job, State};
+use crate::job::{Job, JobKind, State};
 use crate::name::Name;
 use crate::quota::activity::{Activity, Coverage, Covered, CoveredJob};
 use crate::quota::catalogue::entry::{Count, Quota};
-use crate::quota::reading::Writer;
+use crate::quota::reading::{Windowed, Writer};
 use crate::quota::subject::SubjectRef;
 use crate::source::workloads::{WORKLOADS, Workloads};
 
@@ -21,6 +21,21 @@ use crate::source::workloads::{WORKLOADS, Workloads};
 const WOBBLE: f64 = 0.1;
 
 impl Writer {
+    /// One that another source than JOBS shows, with the statement type or the API method that it used.
+    pub fn outside_jobs(user: Option<&Name>, project: &Name, action: &Name) -> Self {
+        Self {
+            user: user.cloned(),
+            job_project: project.clone(),
+            workload: None,
+            kind: JobKind { statement: Some(action.clone()), ..JobKind::default() },
+            usage: 0.0,
+            usual: None,
+            refused: Windowed::default(),
+            failed: 0.0,
+            sample_job: None,
+        }
+    }
+
     /// How much of the subject's trouble it accounts for: its rise since yesterday, or else its
     /// share and its refused jobs.
     pub fn change(&self) -> f64 {

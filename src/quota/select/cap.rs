@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::quota::measure::job_counts::JobCounts;
+use crate::quota::measure::reservations::Load;
 use crate::quota::measure::traffic::Flow;
 use crate::quota::reading::{Reading, Status};
 use crate::quota::{Readings, catalogue};
@@ -66,6 +67,16 @@ fn flow(flow: &Flow) -> Item {
     }
 }
 
+fn load(load: &Load) -> Item {
+    let has_queue = load.queue.is_some_and(|queue| queue.pending_jobs > 0.0);
+    Item {
+        // It has its scope, and two figures for its queue.
+        series: 1 + 2 * usize::from(load.queue.is_some()) + load.projects.len(),
+        worth: if has_queue { Worth::Warns } else { Worth::Counts },
+        ratio: 0.0,
+    }
+}
+
 fn jobs(counts: &JobCounts) -> Item {
     let worth = if counts.all_finished().day > 0.0 { Worth::Counts } else { Worth::Zero };
     Item { series: 2 * (counts.finished().count() + counts.failed_by_reason().len()), worth, ratio: 0.0 }
@@ -77,6 +88,7 @@ pub fn within(max_series: usize, other_series: usize, readings: &mut Readings) {
     let one = |worth: Worth| Item { series: 1, worth, ratio: 1.0 };
     let items: Vec<Item> = (readings.quotas.iter().map(reading))
         .chain(readings.traffic.iter().map(flow))
+        .chain(readings.reservations.iter().map(load))
         .chain(readings.jobs.iter().map(jobs))
         .chain(readings.backend_errors.iter().map(|_| one(Worth::Warns)))
         .chain(readings.omitted.iter().map(|_| one(Worth::Counts)))
@@ -106,6 +118,7 @@ pub fn within(max_series: usize, other_series: usize, readings: &mut Readings) {
     readings.quotas.retain(|reading| keep(Some(reading.quota.id), 1));
     let quota_of = |flow: &Flow| catalogue::all().find(|quota| quota.refusals_from == Some(flow.api));
     readings.traffic.retain(|flow| keep(quota_of(flow).map(|quota| quota.id), 1));
+    readings.reservations.retain(|_| keep(None, 0));
     readings.jobs.retain(|_| keep(None, 0));
     readings.backend_errors.retain(|_| keep(None, 0));
     readings.omitted.retain(|(quota, _), count| keep(Some(quota), *count));

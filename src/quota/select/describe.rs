@@ -47,9 +47,11 @@ impl<'a> Describer<'a> {
         if verdict.status > Status::Ok || self.has_details {
             details.writers = writers::writers(quota, measurement.jobs.iter(), refused(), |_| None);
         }
+        // Only jobs have labels to ask for.
+        let has_jobs = !details.writers.is_empty();
+        details.writers.splice(..0, measurement.writers.iter().cloned());
         // A guess that only makes a subject high is not worth a query.
-        if !details.writers.is_empty()
-            && (self.policy.explains_all || verdict.status > Status::Throttled && !is_guess)
+        if has_jobs && (self.policy.explains_all || verdict.status > Status::Throttled && !is_guess)
             || verdict.status.pages()
         {
             let areas = measurement.jobs.live().chain(refused()).map(|job| &*job.coverage);
@@ -65,6 +67,7 @@ impl<'a> Describer<'a> {
             subject: measurement.subject.to_owned(),
             owner: self.settings.owner(measurement.subject),
             usage: measurement.usage,
+            is_share: measurement.is_share,
             limit: verdict.limit,
             guess: measurement.table.filter(|_| is_guess).map(|table| table.reason_for_guess()),
             thresholds: verdict.thresholds,
@@ -90,13 +93,20 @@ impl<'a> Describer<'a> {
     }
 
     fn consumers(&self, measurement: &Measurement<'a>) -> Vec<(Name, f64)> {
-        let Some((_, Count::Total(period, amount))) = self.quota.job_rule() else { return Vec::new() };
         if self.quota.per == Per::User || self.policy.principals == Principals::None {
             return Vec::new();
         }
         let mut by_user: HashMap<&Name, f64> = HashMap::default();
-        for (user, job) in measurement.jobs.iter().filter_map(|job| Some((job.key.user.as_ref()?, job))) {
-            *by_user.entry(user).or_default() += daily::used(job, period, amount);
+        if let Some((_, Count::Total(period, amount))) = self.quota.job_rule() {
+            for (user, job) in measurement.jobs.iter().filter_map(|job| Some((job.key.user.as_ref()?, job))) {
+                *by_user.entry(user).or_default() += daily::used(job, period, amount);
+            }
+        } else if self.quota.per == Per::Reservation {
+            for (user, writer) in
+                measurement.writers.iter().filter_map(|writer| Some((writer.user.as_ref()?, writer)))
+            {
+                *by_user.entry(user).or_default() += writer.usage;
+            }
         }
         privacy::heaviest(by_user, self.policy.principals, CONSUMERS)
     }

@@ -15,9 +15,11 @@ use itertools::Itertools;
 use self::describe::Describer;
 use super::Readings;
 use super::activity::Activity;
+use super::catalogue::RESERVATION_SLOTS;
 use super::catalogue::entry::{Count, Quota};
 use super::judge::Verdict;
 use super::measure::job_counts::JobCounts;
+use super::measure::reservations::Load;
 use super::measure::sum;
 use super::measure::traffic::Flow;
 use super::policy::Policy;
@@ -96,7 +98,8 @@ impl<'a, 'r> Selection<'a, 'r> {
             return self.people.push(reading);
         }
         // A project's own series, such as DML on unknown tables, does not compete with its tables.
-        if subject.is_area() {
+        // Reservations are few, and each has a queue to show.
+        if subject.is_area() || subject.reservation.is_some() {
             return self.keep(verdict);
         }
         let area = (subject.project, subject.location);
@@ -165,6 +168,17 @@ impl<'a, 'r> Selection<'a, 'r> {
 /// Whether a subject is kept although it is not among the fullest.
 fn matters(policy: &Policy, status: Status, was_refused: bool, ratio: Option<f64>) -> bool {
     status > Status::Ok || was_refused || policy.keep_above.is_some_and(|share| ratio > Some(share))
+}
+
+/// Adds the reservations, each with the `series.top` projects that use most of it.
+pub fn reservations(readings: &mut Readings, mut loads: Vec<Load>, policy: &Policy) {
+    let settings = policy.for_quota(Some(RESERVATION_SLOTS));
+    loads.retain_mut(|load| {
+        load.owner = settings.owner(load.subject.as_ref());
+        load.projects.truncate(policy.top);
+        !settings.ignores(load.subject.as_ref())
+    });
+    readings.reservations = loads;
 }
 
 /// Adds what belongs to no quota. Of the ingestion tables, those that fail and each area's busiest
