@@ -157,12 +157,14 @@ impl Demo {
                     [minute.queued_interactive, minute.queued_batch, minute.slots].map(|it| it as i64);
                 scan.emit([
                     ("owner", text(&*timeline.project)),
+                    ("is_share", None),
                     ("bucket", number(at)),
                     ("first_created", number(at)),
                     ("peak_pending", number(interactive + batch)),
                     ("peak_interactive", number(interactive)),
                     ("peak_batch", number(batch)),
                     ("on_demand_slot_ms", number(slots * 1000 * MINUTE)),
+                    ("reserved_slot_ms", None),
                     ("peak_shuffle", number(minute.shuffle_ratio)),
                 ]);
             }
