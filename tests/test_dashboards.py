@@ -1,5 +1,6 @@
 """The Grafana boards: their JSON, and every panel's PromQL on a real Prometheus."""
 
+import datetime as dt
 import http.server
 import json
 import re
@@ -9,17 +10,17 @@ import threading
 import time
 
 import pytest
-from harness.exporter import ROOT, Exporter, eventually
+from harness.exporter import FROZEN_DEMO, ROOT, Exporter, eventually
 from harness.grafana import BOARDS, Viewer, find, has_note, panels
 from harness.page import Page
 from harness.prometheus import backfill, prometheus
-from harness.situations import days, without
+from harness.situations import HEIGHT, days, without
 
 QUOTA_BOARDS = ["overview", "tables", "ingestion", "queries"]
 UNITS = {"locale", "short", "percentunit", "s", "bytes", "decbytes", "Bps", "currencyUSD", "string"}
 WORDS = ["OK", "Throttled", "High", "Running out", "Exhausted"]
-# The start of a backfill, well before anything is scraped.
-PAST = time.time() // 7200 * 7200 - 86400
+# The end of a backfill, well before anything is scraped.
+PAST = time.time() // 300 * 300 - 86400
 
 each_board = pytest.mark.parametrize("board", BOARDS)
 each_quota_board = pytest.mark.parametrize("board", QUOTA_BOARDS)
@@ -38,10 +39,12 @@ def overridden(panel: dict, key: str) -> list:
     return [each["value"] for override in overrides for each in override["properties"] if each["id"] == key]
 
 
-def history(page: str) -> str:
-    """Half an hour as `history --format openmetrics` writes it."""
-    lines = without(page, r"^(#|process_|bigquery_exporter_(?!build_info))").splitlines()
-    return "".join(f"{line} {PAST + 300 * step}\n" for line in lines for step in range(7)) + "# EOF\n"
+def history(exporter: Exporter) -> str:
+    """The half hour up to the demo's height, moved so that it ends at PAST."""
+    done = exporter.bare("history", *FROZEN_DEMO, "--since", "30m", "--format", "openmetrics")
+    assert done.returncode == 0, done.stderr
+    shift = PAST - dt.datetime.fromisoformat(HEIGHT).timestamp()
+    return re.sub(r"(?m)(?<= )\d{10}$", lambda at: f"{int(at[0]) + shift:.0f}", done.stdout)
 
 
 @pytest.fixture(scope="module")
@@ -69,12 +72,12 @@ def viewer(tmp_path_factory, pages):
         return {"job_name": name, "metrics_path": path, "static_configs": targets}
 
     with Exporter(folder) as exporter, http.server.ThreadingHTTPServer(("127.0.0.1", 0), Pages) as server:
-        backfill(folder, history(pages["height"]))
+        backfill(folder, history(exporter))
         threading.Thread(target=server.serve_forever, daemon=True).start()
         live = exporter.serve("--demo", "--web.external-url", "https://quotas.example")
         polled = "bigquery_exporter_source_poll_duration_seconds"
         sources = len(Page(pages["height"]).select(polled))
-        live.until(lambda page: len(page.select(polled)) == sources)
+        live.until(lambda page: len(page.select(polled)) == len(page.select("bigquery_exporter_source_up")) >= sources)
         live.until(lambda page: page.select("usage", "columns_per_table"))
         jobs = [
             job("live", live.port, "/metrics"),
@@ -328,11 +331,16 @@ def test_links_go_to_the_exporter_or_else_to_google(viewer, board):
 
 
 @each_quota_board
-def test_a_backfill_fills_the_board_between_its_samples(viewer, board):
-    past = Viewer(viewer.url, at=PAST + 1190)
-    said = {panel["title"]: past.says(panel, ".*") for panel in panels(board)}
-    live = {panel["title"]: viewer.says(panel, "height") for panel in panels(board)}
-    assert said == live | {title: "Backfill" for title in live if title.endswith(" sources")}
+def test_a_backfill_fills_the_board_until_its_next_step(viewer, board):
+    def shown(viewer: Viewer, job: str) -> dict[str, str]:
+        said = {panel["title"]: viewer.says(panel, job) for panel in panels(board)}
+        return {title: text if isinstance(text, str) else "A number" for title, text in said.items()}
+
+    live = shown(viewer, "height")
+    # Cloud Monitoring has no part in a backfill, and its panels must not claim that they saw nothing.
+    monitored = {panel["title"]: "Unknown" for panel in panels(board) if "monitoring" in panel["targets"][-1]["expr"]}
+    tiles = {title: "Backfill" for title in live if title.endswith(" sources")}
+    assert shown(Viewer(viewer.url, at=PAST + 290), ".*") == live | monitored | tiles
 
 
 @each_quota_board
