@@ -324,6 +324,7 @@ fn distinct<'a>(names: impl Iterator<Item = &'a Name>) -> BTreeSet<Name> {
 /// What the scheduler needs of a ledger, whatever its view.
 pub trait AnyLedger {
     fn as_of(&self) -> i64;
+    fn state(&self) -> State;
     fn projects(&self) -> &BTreeSet<Name>;
     fn reservations(&self) -> &BTreeSet<Name>;
     fn answer(&self) -> &Answer;
@@ -339,6 +340,10 @@ pub trait AnyLedger {
 impl<K: Key> AnyLedger for Ledger<K> {
     fn as_of(&self) -> i64 {
         self.state.as_of
+    }
+
+    fn state(&self) -> State {
+        self.state
     }
 
     fn projects(&self) -> &BTreeSet<Name> {
