@@ -13,6 +13,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use self::describe::Describer;
+pub use self::privacy::PEOPLE;
 use super::Readings;
 use super::activity::Activity;
 use super::catalogue::RESERVATION_SLOTS;

@@ -11,7 +11,7 @@ use crate::quota::reading::{Cause, Reading, Writer};
 use crate::quota::subject::Subject;
 
 /// Stands for every principal that is not named.
-static PEOPLE: LazyLock<Name> = LazyLock::new(|| "people".into());
+pub static PEOPLE: LazyLock<Name> = LazyLock::new(|| "people".into());
 const MOST_WRITERS: usize = 10;
 
 fn published(name: &Name, principals: Principals) -> &Name {
