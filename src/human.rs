@@ -74,11 +74,21 @@ pub fn daily_cost(bytes: f64) -> String {
     format!("{} a day (${dollars:.2} a month)", binary_bytes(bytes))
 }
 
-/// Escapes what would move a terminal's cursor or reorder its text.
+/// "1 table", "2 tables"
+pub fn plural(number: usize, noun: &str) -> String {
+    format!("{} {noun}{}", count(number as f64), if number == 1 { "" } else { "s" })
+}
+
+/// Whether a character would move a terminal's cursor or reorder its text.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Escapes the characters that are unprintable.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        if is_unprintable(c) {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);

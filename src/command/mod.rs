@@ -4,6 +4,7 @@ mod check;
 mod cli;
 mod explain;
 mod history;
+mod present;
 mod report;
 mod serve;
 mod setup;

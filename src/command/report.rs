@@ -1,231 +1,163 @@
 //! `report`: one poll, printed for a person or as JSON.
 
 use std::process::ExitCode;
-use std::time::Duration;
 
-use indicatif::ProgressBar;
-use serde_json::{Map, Value, json};
+use itertools::Itertools;
 
 use super::cli::{Report, ReportFormat};
+use super::present::{self, Polled, UNDER_BAR};
 use super::setup::Setup;
-use super::terminal::{self, BAD, Document, GOOD, PLAIN, WARNING, styled};
+use super::terminal::{self, Document};
 use crate::expose::summary::Summary;
-use crate::google::Failure;
-use crate::quota::Readings;
-use crate::quota::policy::Principals;
+use crate::expose::summary::context::some_of;
+use crate::human;
+use crate::quota::catalogue::entry::Class;
 use crate::quota::reading::{Reading, Status};
-use crate::schedule::Snapshot;
-use crate::source::advice::{GET_CREDENTIALS, SetupAdvice};
-use crate::source::{Kind, SourceId};
-use crate::{PROGRAM, human, time};
 
-const ABOVE_THE_GATE: u8 = 3;
-/// More are shown if they are past a threshold.
-const CLOSEST_ROWS: usize = 6;
-const REFUSED_ROWS: usize = 6;
-const BAR_CELLS: usize = 10;
-const UNDER_BAR: &str = "                 ";
+const GATE_IS_CLOSED: u8 = 3;
+/// Each list has this many rows. Subjects that are high or worse are all shown.
+const ROWS: usize = 6;
+const REMEDIES: usize = 3;
 
 pub async fn run(mut setup: Setup, options: &Report) -> anyhow::Result<ExitCode> {
-    // The operator runs this under their own credentials, and needs to know whom to call.
-    setup.config.policy.principals = Principals::All;
-    // The gate must see the fullest subject, whatever the page's caps.
-    setup.config.policy.top = setup.config.policy.top.max(CLOSEST_ROWS);
-    setup.config.policy.max_series = usize::MAX;
-    let mut scheduler = setup.one_poll();
-    let spinner = ProgressBar::new_spinner();
-    spinner.enable_steady_tick(Duration::from_millis(120));
-    let readings = scheduler
-        .settle(
-            |snapshot| snapshot.evaluate(0, true),
-            |done, all| spinner.set_message(format!("Reading BigQuery: {done} of {all} sources")),
-        )
-        .await;
-    spinner.finish_and_clear();
-
-    let snapshot = scheduler.snapshot();
-    let mut failures = snapshot.sources.values().filter_map(|state| state.problem());
-    let no_token = failures.find(|failure| failure.reason == Failure::CREDENTIALS);
-    let is_above = |reading: &&Reading| {
-        reading.thresholds.exist() && options.fail_above.is_some_and(|gate| reading.ratio() > Some(gate))
-    };
-    let above = readings.quotas.iter().filter(is_above).count();
-    match (options.format, no_token) {
-        (ReportFormat::Json, _) => {
-            terminal::print_raw(format!("{:#}\n", as_json(&snapshot, &readings, &setup)).as_bytes())?
+    setup.config.policy.top = setup.config.policy.top.max(ROWS);
+    setup.config.policy.keep_above = options.fail_above;
+    let polled = present::poll(setup).await;
+    let summary = Summary::new(&polled.context, &polled.readings);
+    match options.format {
+        ReportFormat::Json => {
+            terminal::print_raw((serde_json::to_string_pretty(&summary.as_json())? + "\n").as_bytes())?
         }
-        (_, Some(failure)) if !any_view_read(&snapshot) => {
-            anyhow::bail!("{failure}. {GET_CREDENTIALS}")
+        ReportFormat::Text => {
+            polled.ensure_credentials()?;
+            as_text(&polled, &summary).print()?;
         }
-        _ => as_text(&snapshot, &readings, &setup).print()?,
     }
-    if let Some(gate) = options.fail_above.filter(|_| above > 0) {
-        terminal::complain(&format!("quotas above {}: {above}", human::percent(gate)));
-        return Ok(ABOVE_THE_GATE.into());
+    if let Some(gate) = options.fail_above {
+        let closing = summary.readings.iter().filter(|reading| closes_gate(reading, gate));
+        let names = some_of(closing.map(|reading| format!("{} for {}", reading.quota.id, reading.subject)));
+        if !names.is_empty() {
+            terminal::complain(&human::printable(&format!(
+                "above {} or refused: {names}",
+                human::percent(gate)
+            )));
+            return Ok(GATE_IS_CLOSED.into());
+        }
     }
-    Ok(u8::from(snapshot.unread().next().is_some()).into())
+    match polled.no_match() {
+        Some(message) if !polled.is_pattern_watched() => anyhow::bail!(message),
+        // A table that is idle has all of its quota, so its first load of the week must not be held up.
+        Some(message) => terminal::warn(&human::printable(&message)),
+        None => {}
+    }
+    Ok(u8::from(polled.has_failed).into())
 }
 
-fn any_view_read(snapshot: &Snapshot<'_>) -> bool {
-    snapshot.sources.iter().any(|(id, state)| id.kind.is_required && state.is_up())
+/// A limit on one job says nothing of the next job, and a rate is mended by a retry.
+fn closes_gate(reading: &Reading, gate: f64) -> bool {
+    let has_threshold = reading.thresholds.exist();
+    let is_above = has_threshold && reading.guess.is_none() && reading.ratio() > Some(gate);
+    let is_refused = reading.error_total().recent > 0.0
+        && (reading.status == Status::Exhausted || has_threshold && reading.quota.class != Class::PerJob);
+    is_above || is_refused
 }
 
-fn problems<'a>(
-    snapshot: &'a Snapshot<'a>,
-) -> impl Iterator<Item = (&'a SourceId, &'a Failure, SetupAdvice)> {
-    snapshot.problems().map(|problem| (problem.source, problem.failure, problem.advice))
-}
-
-fn as_text(snapshot: &Snapshot<'_>, readings: &Readings, setup: &Setup) -> Document {
-    let summary = Summary::new(readings);
-    let is_whole = snapshot.unread().next().is_none();
-    let mut out = Document::default();
-    let at = time::timestamp(snapshot.now.wall).strftime("%Y-%m-%d %H:%M UTC");
-    out.heading(&format!(
-        "BigQuery quotas at {at}{}",
-        if setup.process.is_demo { " (demo: synthetic data)" } else { "" }
-    ));
-    let mut places: Vec<String> =
-        snapshot.sources.keys().filter(|id| id.kind.is_required).map(SourceId::target).collect();
-    places.sort();
-    places.dedup();
-    out.paragraph(&places.join(", "));
-
-    out.heading("Closest to the limit");
-    let high = summary.closest.iter().filter(|reading| reading.status >= Status::High).count();
-    summary.closest.iter().take(high.max(CLOSEST_ROWS)).for_each(|reading| closest(&mut out, reading));
-    if summary.closest.is_empty() {
-        out.item(
-            "  ",
-            if is_whole { "No quota is in use." } else { "Unknown: not every view could be read." },
-        );
+fn as_text(polled: &Polled, summary: &Summary<'_>) -> Document {
+    let mut out = polled.document();
+    if let Some(message) = polled.no_match() {
+        out.heading(&message);
+    } else {
+        out.heading(&summary.headline());
+        closest(&mut out, summary);
+        refused(&mut out, summary);
+        failed(&mut out, summary);
+        remedies(&mut out, summary);
     }
-
-    out.heading("Refused in the last 15 minutes / 24 hours");
-    for reading in summary.refused.iter().take(REFUSED_ROWS) {
-        let total = reading.error_total();
-        let counts =
-            format!("{:>15}  ", format!("{} / {}", human::count(total.recent), human::count(total.day)));
-        let lead = styled(if total.recent > 0.0 { BAD } else { PLAIN }, &counts);
-        out.item(&lead, &format!("{} ({})", reading.quota.id, reading.reasons_in_words()));
-        out.item(UNDER_BAR, &reading.subject.to_string());
-    }
-    match summary.refused.len() {
-        0 => {
-            out.item("  ", if is_whole { "Nothing." } else { "None seen, but not every view could be read." })
-        }
-        1..=REFUSED_ROWS => {}
-        all => out.item(UNDER_BAR, &format!("and {} more; see --format json", all - REFUSED_ROWS)),
-    }
-
-    if let Some(quota) = summary.worst() {
-        out.heading(&format!("What to do about {}", quota.id));
-        out.bullets(quota.remedy);
-        out.item("  ", &format!("More: {PROGRAM} explain {}", quota.id));
-    }
-    gaps(&mut out, snapshot);
+    polled.gaps(&mut out, summary);
     out
 }
 
-fn closest(out: &mut Document, reading: &Reading) {
-    let ratio = reading.ratio().unwrap_or_default();
-    let filled = ((ratio * BAR_CELLS as f64) as usize).min(BAR_CELLS);
-    let bar =
-        format!("{}{} {:>4}  ", "█".repeat(filled), "░".repeat(BAR_CELLS - filled), human::percent(ratio));
-    let style = match reading.status {
-        Status::Ok | Status::Throttled => GOOD,
-        Status::High => WARNING,
-        Status::RunningOut | Status::Exhausted => BAD,
-    };
-    out.item(&styled(style, &bar), reading.quota.id);
-    out.item(UNDER_BAR, &reading.subject.to_string());
-    let figures: Vec<String> =
-        [reading.usage_in_words()].into_iter().chain(reading.outlook_in_words()).collect();
-    out.item(UNDER_BAR, &figures.join(", "));
-    if let Some(heaviest) = reading.heaviest_in_words() {
-        out.item(UNDER_BAR, &heaviest);
+fn more(out: &mut Document, hidden: usize) {
+    if hidden > 0 {
+        out.item(UNDER_BAR, &format!("and {} more; see --format json", human::count(hidden as f64)));
     }
 }
 
-/// What the report could not see.
-fn gaps(out: &mut Document, snapshot: &Snapshot<'_>) {
-    let guessed = snapshot
-        .guesses()
-        .filter(|guess| guess.1)
-        .map(|guess| guess.0.project.to_string())
-        .collect::<Vec<_>>();
-    if problems(snapshot).next().is_some() || !guessed.is_empty() {
-        out.heading("Not read");
-    }
-    let mut told: Vec<&Kind> = Vec::new();
-    for (id, failure, fix) in problems(snapshot) {
-        // An organization can have the same optional API closed in every project.
-        if id.kind.is_required || !told.contains(&id.kind) {
-            let others = problems(snapshot)
-                .filter(|(other, ..)| !id.kind.is_required && other.kind == id.kind)
-                .skip(1)
-                .count();
-            let more = if others > 0 { format!(" and {others} more") } else { String::new() };
-            out.item("  ", &format!("{id}{more}: {failure}"));
-            out.item("    ", &fix.advice);
-            told.push(id.kind);
+fn closest(out: &mut Document, summary: &Summary<'_>) {
+    out.heading("Closest to the limit");
+    // What is only throttled is listed among the refusals, unless it is also among the fullest.
+    let (high, throttled): (Vec<&Reading>, Vec<&Reading>) =
+        summary.troubled().iter().partition(|reading| reading.status >= Status::High);
+    let others = throttled.into_iter().filter(|reading| reading.ratio() > Some(0.0));
+    let others = others.merge_by(summary.calm(), |a, b| a.ratio() >= b.ratio());
+    let shown = high.iter().copied().chain(others.take(ROWS.saturating_sub(high.len()))).collect_vec();
+    for reading in &shown {
+        present::bar(out, reading);
+        let owner = reading.owner.as_ref().map(|owner| format!(", owned by {owner}")).unwrap_or_default();
+        out.item(UNDER_BAR, &format!("{}{owner}", reading.subject));
+        out.item(UNDER_BAR, &reading.figures_in_words());
+        reading.cause_in_words().inspect(|cause| out.item(UNDER_BAR, cause));
+        // Where the limit is a guess and the table has room under it, the figures say enough.
+        if reading.status > Status::Ok {
+            reading.doubts(summary.context).iter().for_each(|doubt| present::note(out, "    ", doubt));
         }
     }
-    if !guessed.is_empty() {
-        out.item("  ", &format!("US is only a guess for {}; give --location.", guessed.join(", ")));
+    match (shown.is_empty(), summary.context.is_whole) {
+        (true, true) => out.item("  ", "No quota is in use."),
+        (true, false) => out.item("  ", "Unknown: not every view is being read."),
+        (false, _) => {}
     }
 }
 
-fn as_json(snapshot: &Snapshot<'_>, readings: &Readings, setup: &Setup) -> Value {
-    let entry = |reading: &Reading, fields: Value| {
-        let mut entry: Map<String, Value> =
-            reading.subject.labels().map(|(name, value)| (name.into(), value.into())).collect();
-        entry.insert("quota".into(), reading.quota.id.into());
-        entry.extend(fields.as_object().cloned().unwrap_or_default());
-        Value::Object(entry)
-    };
-    let mut measured: Vec<&Reading> =
-        readings.quotas.iter().filter(|reading| reading.usage.is_some()).collect();
-    measured.sort_by(|a, b| a.fullness().fullest_first(b.fullness()));
-    let quotas = measured.into_iter().map(|reading| {
-        let consumers =
-            reading.consumers.iter().map(|(name, usage)| json!({"name": &**name, "usage": usage}));
-        let fields = json!({
-            "unit": reading.quota.unit.as_str(),
-            "usage": reading.usage,
-            "limit": reading.limit_value(),
-            "limit_source": reading.limit.map(|limit| limit.source.as_str()),
-            "ratio": reading.ratio(),
-            "sustained_ratio": reading.sustained_ratio(),
-            "level": reading.status.as_str(),
-            "time_to_limit_seconds": reading.time_to_limit,
-            "consumers": consumers.collect::<Value>(),
-        });
-        entry(reading, fields)
-    });
-    let summary = Summary::new(readings);
-    let refusals = summary.refused.iter().flat_map(|reading| {
-        let by_reason = reading.errors.iter();
-        by_reason.map(|(reason, count)| {
-            entry(reading, json!({"reason": &**reason, "last_15m": count.recent, "last_24h": count.day}))
-        })
-    });
-    let unread = problems(snapshot).map(|(id, failure, fix)| {
-        json!({
-            "source": id.kind.name,
-            "project": id.project.to_string(),
-            "bq_location": id.location.as_ref().map(ToString::to_string),
-            "required": id.kind.is_required,
-            "reason": failure.reason,
-            "fix": fix.advice,
-        })
-    });
-    json!({
-        "time": time::timestamp(snapshot.now.wall),
-        "demo": setup.process.is_demo,
-        "quotas": quotas.collect::<Value>(),
-        "refusals": refusals.collect::<Value>(),
-        "remedy": summary.worst().map(|quota| json!({"quota": quota.id, "steps": quota.remedy})),
-        "unread_sources": unread.collect::<Value>(),
-    })
+fn refused(out: &mut Document, summary: &Summary<'_>) {
+    out.heading(&format!("Refused {}", present::windows(summary.context)));
+    let readings = summary.refused();
+    for reading in readings.iter().take(ROWS) {
+        present::counts(
+            out,
+            reading.error_total(),
+            &format!("{} ({})", reading.quota.id, reading.reasons_in_words()),
+        );
+        out.item(UNDER_BAR, &reading.subject.to_string());
+    }
+    more(out, readings.len().saturating_sub(ROWS));
+    let tables = summary.failures.iter().filter(|failed| failed.is_refusal && failed.subject.table.is_some());
+    if tables.clone().next().is_some() {
+        out.item("  ", "The tables whose appends were refused:");
+    } else if readings.is_empty() {
+        out.item("  ", summary.no_refusals());
+    }
+    tables.clone().take(ROWS).for_each(|failed| present::failure(out, failed));
+    more(out, tables.skip(ROWS).count());
+}
+
+fn failed(out: &mut Document, summary: &Summary<'_>) {
+    let failures = summary.failures.iter().filter(|failed| !failed.is_refusal).collect_vec();
+    if !failures.is_empty() {
+        out.heading(&format!("Failed for other reasons {}", present::windows(summary.context)));
+        failures.iter().take(ROWS).for_each(|failed| present::failure(out, failed));
+        more(out, failures.len().saturating_sub(ROWS));
+    }
+}
+
+fn remedies(out: &mut Document, summary: &Summary<'_>) {
+    let chosen =
+        summary.to_mend().enumerate().filter(|(rank, reading)| *rank < REMEDIES || reading.advice.is_some());
+    for (_, reading) in chosen {
+        out.heading(&format!("What to do about {}", reading.quota.id));
+        out.bullets(&reading.remedy());
+        let at = summary
+            .context
+            .is_past
+            .then(|| format!(" --at {}", crate::time::timestamp(summary.context.time)));
+        let command = reading.subject.why_command() + &at.unwrap_or_default();
+        out.verbatim(&format!("  More, with the same flags: {}", human::printable(&command)));
+    }
+    let alarming = summary.failures.iter().filter(|failed| failed.is_alarming && !failed.is_refusal);
+    for failed in alarming.unique_by(|failed| failed.reason).take(REMEDIES) {
+        if let Some(advice) = failed.advice() {
+            out.heading(&format!("What to do about {}", failed.reason));
+            out.item("  ", &advice);
+        }
+    }
 }

@@ -38,6 +38,10 @@ pub fn complain(message: &str) {
     let _ = writeln!(anstream::stderr(), "{BAD}error:{BAD:#} {message}");
 }
 
+pub fn warn(message: &str) {
+    let _ = writeln!(anstream::stderr(), "{WARNING}warning:{WARNING:#} {message}");
+}
+
 pub fn styled(style: Style, text: &str) -> String {
     format!("{style}{text}{style:#}")
 }
@@ -73,13 +77,22 @@ impl Document {
         if !self.text.is_empty() {
             self.text.push('\n');
         }
-        for line in textwrap::wrap(title, WIDTH) {
+        for line in textwrap::wrap(
+            &human::printable(title),
+            Options::new(WIDTH).word_splitter(WordSplitter::NoHyphenation),
+        ) {
             self.verbatim(&styled(BOLD, &line));
         }
     }
 
-    pub fn bullets(&mut self, items: &[&str]) {
-        items.iter().for_each(|item| self.item("  - ", item));
+    /// A heading above other headings.
+    pub fn title(&mut self, title: &str) {
+        self.heading(title);
+        self.verbatim(&"═".repeat(WIDTH));
+    }
+
+    pub fn bullets(&mut self, items: &[impl AsRef<str>]) {
+        items.iter().for_each(|item| self.item("  - ", item.as_ref()));
     }
 
     pub fn setup_advice(&mut self, indent: &str, fix: &SetupAdvice) {

@@ -8,7 +8,7 @@ pub mod metrics;
 pub mod pages;
 pub mod publisher;
 pub mod server;
-mod status;
+pub mod status;
 pub mod summary;
 
 /// The stylesheet of every HTML page, to be put inline.

@@ -1,4 +1,4 @@
-//! Renders and compresses the pages ahead of each scrape.
+//! Renders and compresses the metrics page ahead of each scrape, and keeps what the other pages need.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -8,7 +8,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::families::Page;
-use super::{Process, health, metrics, status};
+use super::status::Site;
+use super::{Process, health, metrics};
 use crate::quota::Readings;
 use crate::schedule::Snapshot;
 
@@ -48,7 +49,7 @@ pub fn metrics_page(evaluated: &Evaluated, snapshot: &Snapshot<'_>, process: &Pr
 pub struct Pages {
     pub metrics: Bytes,
     pub metrics_gzip: Bytes,
-    pub status: Bytes,
+    pub site: Site,
     pub evaluated: Evaluated,
 }
 
@@ -65,7 +66,7 @@ impl Pages {
         gzip.write_all(&metrics)?;
         Ok(Self {
             metrics_gzip: gzip.finish()?.into(),
-            status: status::render(snapshot, &evaluated.readings, process).into(),
+            site: Site::new(snapshot, evaluated.readings.clone(), process),
             metrics,
             evaluated,
         })

@@ -1,6 +1,6 @@
-//! The HTTP server: `/metrics`, `/`, `/-/healthy` and `/-/ready`.
+//! The HTTP server: `/metrics`, `/-/healthy`, `/-/ready`, and the pages of [`super::status`].
 //!
-//! Pages are rendered and compressed beforehand, so a request only copies bytes.
+//! The metrics page is rendered and compressed beforehand, so a scrape only copies bytes.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -25,6 +25,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::access::Passwords;
 use super::pages::Pages;
+use super::status::Answer;
 use crate::config::web::WebConfig;
 
 /// For the TLS handshake, for a request's head, and for an idle connection.
@@ -37,9 +38,9 @@ const CONNECTION_LIFE: Duration = Duration::from_secs(60);
 
 const METRICS_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 const HTML_TYPE: &str = "text/html; charset=utf-8";
+const JSON_TYPE: &str = "application/json";
 const TEXT_TYPE: &str = "text/plain; charset=utf-8";
-const HTML_POLICY: &str =
-    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
+const HTML_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'";
 
 pub struct Server {
     pub pages: ArcSwapOption<Pages>,
@@ -142,16 +143,26 @@ impl Server {
             ("/-/ready", _) => text(StatusCode::OK, "Ready.\n"),
             ("/metrics", Some(pages)) => {
                 let reply = if accepts_gzip(&request.headers) {
-                    with(body(METRICS_TYPE, pages.metrics_gzip.clone()), header::CONTENT_ENCODING, "gzip")
+                    with(
+                        body(StatusCode::OK, METRICS_TYPE, pages.metrics_gzip.clone()),
+                        header::CONTENT_ENCODING,
+                        "gzip",
+                    )
                 } else {
-                    body(METRICS_TYPE, pages.metrics.clone())
+                    body(StatusCode::OK, METRICS_TYPE, pages.metrics.clone())
                 };
                 with(reply, header::VARY, "Accept-Encoding")
             }
-            ("/", Some(pages)) => {
-                with(body(HTML_TYPE, pages.status.clone()), header::CONTENT_SECURITY_POLICY, HTML_POLICY)
+            (_, Some(pages)) => {
+                let reply = match pages.site.answer(path, request.uri.query().unwrap_or_default()) {
+                    Answer::Html(status, page) => {
+                        with(body(status, HTML_TYPE, page), header::CONTENT_SECURITY_POLICY, HTML_POLICY)
+                    }
+                    Answer::Json(report) => body(StatusCode::OK, JSON_TYPE, report),
+                    Answer::Text(status, message) => text(status, message),
+                };
+                with(reply, header::CACHE_CONTROL, "no-cache")
             }
-            _ => text(StatusCode::NOT_FOUND, "Not found. Try /metrics.\n"),
         }
     }
 }
@@ -161,15 +172,14 @@ fn with(mut reply: Reply, name: HeaderName, value: &'static str) -> Reply {
     reply
 }
 
-fn body(content_type: &'static str, bytes: Bytes) -> Reply {
-    let reply = with(Response::new(Full::new(bytes)), header::CONTENT_TYPE, content_type);
+fn body(status: StatusCode, content_type: &'static str, bytes: impl Into<Bytes>) -> Reply {
+    let mut reply = with(Response::new(Full::new(bytes.into())), header::CONTENT_TYPE, content_type);
+    *reply.status_mut() = status;
     with(reply, header::X_CONTENT_TYPE_OPTIONS, "nosniff")
 }
 
-fn text(status: StatusCode, text: &'static str) -> Reply {
-    let mut reply = body(TEXT_TYPE, text.into());
-    *reply.status_mut() = status;
-    reply
+fn text(status: StatusCode, text: impl Into<Bytes>) -> Reply {
+    body(status, TEXT_TYPE, text)
 }
 
 fn accepts_gzip(headers: &HeaderMap) -> bool {

@@ -1,10 +1,13 @@
 """Wall time of each command and of the status page, on a small and a large input."""
 
+import json
 import statistics
 import time
+import urllib.parse
 from collections.abc import Callable
 
 from canned import Size
+from harness.exporter import Serving
 from meters import LARGE, ORGANIZATION, SMALL, await_page, head, row, staged
 
 ERROR = "Quota exceeded: Your table exceeded quota for imports or query appends per table."
@@ -21,16 +24,24 @@ def median_ms(action: Callable[[], object], runs: int) -> str:
     return f"{statistics.median(times) * 1000:,.1f} ms"
 
 
+def page_times(serving: Serving) -> list[str]:
+    """The overview, a search, the fullest subject's page, and the report as JSON."""
+    fullest = json.loads(serving.get("/api/v1/report"))["quotas"][0]
+    labels = {name: fullest.get(name, "") for name in ("quota", "project", "bq_location", "dataset", "table")}
+    paths = ["/", "/?q=*.warehouse_1.events_a*", f"/why?{urllib.parse.urlencode(labels)}", "/api/v1/report"]
+    return [median_ms(lambda path=path: serving.get(path), 21) for path in paths]
+
+
 def measure(size: Size, pasted: str, runs: int) -> None:
     with staged(size) as (_, exporter):
         # Look-ups are paced at 40 a second, which would be all that is timed.
         serving = exporter.serve(targets=ORGANIZATION, sources={"tables": False})
         await_page(serving, 'table="events_')
-        page = median_ms(lambda: serving.get("/"), 21)
+        pages = page_times(serving)
         serving.process.kill()
         polled = (median_ms(lambda name=name: exporter.run(name), runs) for name in ("report", "metrics"))
         explained = median_ms(lambda: exporter.bare("explain", stdin=pasted), 21)
-        row(f"{size.job_rows:,} rows; {len(pasted):,} bytes pasted", *polled, explained, page)
+        row(f"{size.job_rows:,} rows; {len(pasted):,} bytes pasted", *polled, explained, *pages)
 
 
 def demo() -> None:
@@ -38,11 +49,11 @@ def demo() -> None:
         serving = exporter.serve("--demo")
         polled = (median_ms(lambda name=name: exporter.bare(name, "--demo"), 21) for name in ("report", "metrics"))
         explained = median_ms(lambda: exporter.bare("explain"), 21)
-        row("The demo; the catalogue", *polled, explained, median_ms(lambda: serving.get("/"), 21))
+        row("The demo; the catalogue", *polled, explained, *page_times(serving))
 
 
 if __name__ == "__main__":
-    head("Input", "`report`", "`metrics`", "`explain`", "Status page")
+    head("Input", "`report`", "`metrics`", "`explain`", "Status page", "Search", "Subject", "JSON")
     demo()
     measure(SMALL, ERROR, 11)
     measure(LARGE, TRACE * 1000 + ERROR, 1)

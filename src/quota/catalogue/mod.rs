@@ -1,6 +1,7 @@
 //! Every quota and limit. Metrics, error names, `explain` and `docs/quotas.md` come from here.
 
 mod api;
+pub mod diagnosis;
 pub mod entry;
 mod indexes;
 mod ingestion;
