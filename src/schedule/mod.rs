@@ -282,9 +282,8 @@ impl Scheduler {
                 .as_ref()
                 .and_then(|data| Some(data.ledger()?.answer().user.as_ref()?.to_string()));
             // The advice for a refusal names the account that needs the role.
-            if outcome.failure.as_ref().is_some_and(|failure| failure.status() == Some(403))
-                && account.get().is_none()
-            {
+            let failure = outcome.failure.clone().or_else(|| outcome.data.as_ref()?.failure());
+            if failure.is_some_and(|failure| failure.status() == Some(403)) && account.get().is_none() {
                 name = upstream.principal().await.ok().flatten();
             }
             name.map(|name| account.set(name));
