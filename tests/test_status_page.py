@@ -111,8 +111,10 @@ def test_a_long_list_is_counted_and_can_be_read_to_its_end_without_a_query(expor
     page.goto(serving.url)
     assert "Rows 1 to 50 of 230" in page.inner_text("#attention-rest")
     page.click("#attention-rest a")
+    page.get_by_text("Rows 1 to 200 of 230").wait_for()
     tables = page.locator("#attention a").all_inner_texts()
     page.get_by_text("Next", exact=True).click()
+    page.get_by_text("Rows 201 to 230 of 230").wait_for()
     assert len({*tables, *page.locator("#attention a").all_inner_texts()}) == 230
     report = json.loads(serving.get("/api/v1/report?q=acme-etl.d.t22*"))
     assert len(report["refusals"]) == 11 and len(google.jobs) == queries

@@ -11,7 +11,7 @@ GIB = 1 << 30
 SPENT = {"reason": "quotaExceeded", "message": "Your table exceeded quota for imports or query appends per table."}
 THROTTLED = {"reason": "rateLimitExceeded", "message": "too many table update operations for this table."}
 BAD_FILE = {"reason": "invalid", "message": "Bad file"}
-ODD = "it's \\ \"odd\"\n\x1b[2J 売上"
+ODD = 'it\'s \\ "odd"\n\x1b[2J 売上'
 
 
 def words(done):
