@@ -244,6 +244,14 @@ def an_allocation_holds_until_it_changes(world, google):
     google.series["quota/concurrent/usage"] = [(labels, {30: 4500, 5: 700})]
 
 
+@usage_of("read_api_connections", 350, 400, bq_location="europe-west3")
+def read_connections_are_not_write_connections(world, google):
+    google.series["quota/concurrent/usage"] = [
+        ({"quota_metric": f"bigquerystorage.googleapis.com/{metric}", "location": "europe-west3"}, {5: used})
+        for metric, used in (("read/max_concurrent_connections", 350), ("write/max_active_streams_region", 900))
+    ]
+
+
 @usage_of("write_api_create_stream", 600, 10000, bq_location="")
 def the_peak_hour_across_pages(world, google):
     labels = {"quota_metric": f"{STORAGE}/create_stream_requests", "location": "global"}
@@ -256,11 +264,14 @@ def the_peak_minute(world, google):
     google.series["quota/rate/net_usage"] = [(labels, {5: 10**9, 6: 3 * 10**9, 40: 7 * 10**9})]
 
 
+@usage_of("read_api_data_plane_requests", 3000, 25000, user="serviceaccount:1")
+@usage_of("read_api_control_plane_requests", 6000, 5000, user="serviceaccount:1")
 @usage_of("api_requests_per_user_per_method", 50, 1000, user="serviceaccount:1")
-def requests_a_second_without_streaming_inserts(world, google):
+def requests_by_method_without_streaming_inserts(world, google):
+    reads = [f"storage.v1.BigQueryRead.{name}" for name in ("ReadRows", "CreateReadSession", "SplitReadStream")]
     google.series["api/request_count"] = [
-        ({"credential_id": "serviceaccount:1", "method": f"google.cloud.bigquery.v2.{method}"}, {3: 600, 25: 3000})
-        for method in ("JobService.GetJob", "TableDataService.InsertAll")
+        ({"credential_id": "serviceaccount:1", "method": f"google.cloud.bigquery.{method}"}, {3: 600, 25: 3000})
+        for method in ("v2.JobService.GetJob", "v2.TableDataService.InsertAll", *reads)
     ]
 
 

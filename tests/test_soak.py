@@ -3,6 +3,7 @@
 import random
 import time
 
+from harness.audit import CANARY
 from harness.exporter import FAST, eventually, throwaway_key
 from harness.tokens import TokenServer, key_id_of
 from harness.wire import Refusal
@@ -21,8 +22,12 @@ def fill(world, google):
     google.page_rows, google.datasets = 10, {"d": "US"}
     google.tables["acme-etl.d.t"] = {"partitioned": "column", "partitions": 70}
     google.publish("QueryUsagePerDay", 1 << 20)
-    connections = {"quota_metric": "bigquerystorage.googleapis.com/write/max_active_streams"}
-    google.series["quota/concurrent/usage"] = [(connections, {5: 700})]
+    google.series["write/concurrent_connections"] = [({"location": "us"}, {5: 700})]
+    google.reservations["acme-admin:US.etl"] = {"slotCapacity": "500"}
+    world.jobs(created="3m", slots=300, reservation="acme-admin:US.etl", timeline=True)
+    world.jobs(n=2, state="PENDING", created="9m", reservation="acme-admin:US.etl")
+    google.log("2m", "datasets.patch", error="Exceeded rate limits: too many dataset metadata update operations")
+    google.log("2m", "tabledata.list", error="Exceeded rate limits: exceeded quota for tabledata.list bytes")
     world.loads(40, ended="20h..1m", partitions=3)
     world.loads(3, ended="2m", error={"reason": "invalid", "message": SECRET})
     world.jobs(n=3, created="3m", billed=1 << 30, slots=900, timeline=True)
@@ -32,8 +37,10 @@ def fill(world, google):
 
 def test_under_random_faults_no_value_is_wrong_and_everything_heals(exporter, world, google):
     fill(world, google)
-    exporter.configure(targets="acme-etl", poll=FAST | {"timeout": "8s"})
-    clean = exporter.metrics().readings()
+    exporter.shift_clock(f"@{world.now:%Y-%m-%d %H:%M:%S}")
+    logs = {"audit_log": True, "audit_data_access": True}
+    clean = exporter.metrics(targets="acme-etl", sources=logs, poll=FAST | {"timeout": "8s"}).readings()
+    assert all(any(text in line for line in clean) for text in ("refusedCall", 'reservation="etl"'))
     chance, injected, pages = random.Random(7), [], []
 
     def chaos():
@@ -85,4 +92,4 @@ def test_under_random_faults_no_value_is_wrong_and_everything_heals(exporter, wo
     assert not wrong
     sent = {request.headers.get("authorization", "Bearer none").split()[1] for request in google.requests} - {"none"}
     shown = serving.log() + "".join(set(pages))
-    assert not [secret for secret in (SECRET, "PRIVATE KEY", *tokens.SECRETS, *sent) if secret in shown]
+    assert not [secret for secret in (SECRET, CANARY, "PRIVATE KEY", *tokens.SECRETS, *sent) if secret in shown]

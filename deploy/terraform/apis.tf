@@ -8,6 +8,7 @@ locals {
   # an organization are not known here, so they are left as they are.
   apis = setunion(
     setproduct(setunion([var.billing_project], var.projects), local.called_apis),
+    [for project in var.administration_projects : [project, local.optional_sources.reservations.api] if local.enabled.reservations],
     [[var.billing_project, "iam.googleapis.com"]],
     var.workload_identity == null ? [] : [[var.workload_identity.project, "iamcredentials.googleapis.com"]],
   )

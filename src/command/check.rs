@@ -15,8 +15,12 @@ use crate::quota::{Readings, catalogue, judge};
 use crate::schedule::{Purpose, Scheduler, Snapshot, SourceState};
 use crate::source::SourceId;
 use crate::source::advice::{GET_CREDENTIALS, SetupAdvice};
+use crate::source::audit_log::{AUDIT_DATA_ACCESS, AUDIT_LOG};
 use crate::source::cloud_quotas::{CLOUD_QUOTAS, PublishedLimits};
 use crate::source::locations::LOCATIONS;
+use crate::source::monitoring::{self, LEAST_CHARGED_SERIES, MONITORING, Monitored};
+use crate::source::reservations::RESERVATIONS;
+use crate::source::timeline::JOBS_TIMELINE;
 
 const INDENT: &str = "      ";
 /// An estimate that is this share of a query quota is refused once the day's queries have used the rest.
@@ -42,8 +46,22 @@ pub async fn run(mut setup: Setup) -> anyhow::Result<ExitCode> {
     out.item(&styled(GOOD, "ok    "), &format!("running as {running_as}"));
     out.heading("Sources");
     snapshot.sources.iter().for_each(|(id, state)| source(&mut out, &snapshot, id, state, account));
+    let logs = [
+        (&AUDIT_LOG, "table and dataset calls"),
+        (&AUDIT_DATA_ACCESS, "jobs.insert and tabledata.list calls"),
+    ];
+    for (log, calls) in logs.into_iter().filter(|(log, _)| !snapshot.config.reads(log, Scope::Project)) {
+        out.item("off   ", &format!("{}: switch it on if {calls} are refused", log.name));
+    }
 
-    let warnings = [locations(&snapshot), estimates(&scheduler).await, billing(&snapshot)].concat();
+    let warnings = [
+        locations(&snapshot),
+        reservations(&snapshot),
+        unlogged(&snapshot),
+        estimates(&scheduler).await,
+        billing(&snapshot),
+    ]
+    .concat();
     if !warnings.is_empty() {
         out.heading("Worth knowing");
         warnings.iter().for_each(|warning| out.item(&styled(WARNING, "warn  "), warning));
@@ -56,6 +74,7 @@ pub async fn run(mut setup: Setup) -> anyhow::Result<ExitCode> {
     out.heading(&format!("Cost, at ${} a TiB", human::DOLLARS_PER_TIB));
     out.item("Floor:   ", &human::daily_cost(snapshot.budget.floor));
     out.item("Budget:  ", &human::daily_cost(snapshot.budget.allowed));
+    monitoring_price(&snapshot).inspect(|price| out.item("Plus:    ", price));
     out.print().map(|()| u8::from(failing > 0).into())
 }
 
@@ -112,6 +131,53 @@ fn locations(snapshot: &Snapshot<'_>) -> Vec<String> {
         ))
     });
     guessed.chain(listed).unique().collect()
+}
+
+fn reservations(snapshot: &Snapshot<'_>) -> Vec<String> {
+    let owners = snapshot
+        .sources
+        .keys()
+        .filter(|id| id.kind == &RESERVATIONS)
+        .map(|id| &id.project)
+        .unique()
+        .join(", ");
+    let scopes = || snapshot.config.targets.iter().map(|target| target.scope);
+    let advice = match scopes().filter(|scope| snapshot.config.reads(&JOBS_TIMELINE, *scope)).max() {
+        _ if owners.is_empty() => return Vec::new(),
+        Some(Scope::Organization) => return Vec::new(),
+        Some(_) => {
+            "Only the watched projects' share of their slots is seen. If others use them too, watch the \
+            organization, with `sources: {jobs_timeline: true}`."
+        }
+        None => "Their queues are seen, but their slots need `sources: {jobs_timeline: true}`.",
+    };
+    vec![format!("Jobs run in reservations of {owners}. {advice}")]
+}
+
+/// A quota that is refusing jobs is likely to be refusing calls too.
+fn unlogged(snapshot: &Snapshot<'_>) -> Vec<String> {
+    let refusing =
+        snapshot.probed().filter(|reading| !reading.errors.is_empty()).map(|reading| reading.quota);
+    let advice = refusing.filter_map(|quota| {
+        let log = quota.logged_in.filter(|log| !snapshot.config.reads(log, Scope::Project))?;
+        Some(format!(
+            "{} is refusing jobs now. The API calls that it refuses leave no job; set `sources: {{{}: true}}` to \
+             see them and their callers.",
+            quota.id, log.name
+        ))
+    });
+    advice.unique().collect()
+}
+
+/// Priced by the series that each project has just returned.
+fn monitoring_price(snapshot: &Snapshot<'_>) -> Option<String> {
+    let states = snapshot.sources.iter().filter(|(id, _)| id.kind == &MONITORING).map(|(_, state)| state);
+    let series: usize =
+        states.map(|state| state.get().map_or(LEAST_CHARGED_SERIES, Monitored::charged_series)).sum();
+    let price = monitoring::monthly_price(series, snapshot.config.poll.regular_interval());
+    let is_wide = snapshot.config.targets.iter().any(|target| target.scope != Scope::Project);
+    let more = if is_wide { ", and about as much for each project that uses the Write API" } else { "" };
+    (series > 0).then(|| format!("Cloud Monitoring, ${price:.2} a month before its free tier{more}"))
 }
 
 /// A query quota refuses a query on its estimate, which for these views is far above the bill.

@@ -106,6 +106,13 @@ fn describe_quota(out: &mut Document, quota: &Quota) {
             Accuracy::ErrorsOnly => "Only its errors; usage cannot be seen.",
         },
     );
+    if let Some(log) = quota.logged_in {
+        let hint = format!(
+            "A refused API call can leave no job. Set `sources: {{{}: true}}` to count those calls and name their callers.",
+            log.name
+        );
+        out.item("Calls:     ", &hint);
+    }
     out.heading("What counts");
     out.item("  ", quota.counts);
     out.heading("What to do");

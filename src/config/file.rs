@@ -14,6 +14,7 @@ use crate::google::rest::Api;
 use crate::name::{Location, ProjectId, Scope};
 use crate::quota::policy::{Policy, Principals};
 use crate::source::KINDS;
+use crate::source::audit_log::LogView;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -38,6 +39,7 @@ struct TargetEntry {
     locations: Vec<Parsed<Location>>,
     scope: Option<Choice<Scope>>,
     billing_project: Option<Parsed<ProjectId>>,
+    log_view: Option<Parsed<LogView>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -118,6 +120,17 @@ impl File {
             config.targets.iter().all(reads_a_view),
             "sources: every view is off, so there is nothing to watch"
         );
+        for target in config.targets.iter().filter(|target| target.scope != Scope::Project) {
+            let reads_logs =
+                KINDS.iter().any(|kind| kind.api == Api::Logging && config.reads(kind, target.scope));
+            ensure!(
+                !reads_logs || target.log_view.is_some(),
+                "targets: the {} of {} needs a log_view, because Google does not search the audit logs of the \
+                 projects in it; route them to one bucket with an aggregated sink",
+                target.scope.as_str(),
+                target.project
+            );
+        }
         Ok(config)
     }
 }
@@ -127,6 +140,7 @@ impl TargetEntry {
         Ok(Target {
             billing_project: self.billing_project.unwrap_or_else(|| self.project.clone()).0,
             project: self.project.0,
+            log_view: self.log_view.map(|view| view.0),
             locations: self.locations.into_iter().map(|location| location.0).collect(),
             scope: self.scope.map_or_else(Scope::default, |scope| scope.0),
         })

@@ -15,6 +15,7 @@ use anyhow::Context;
 use crate::google::Endpoints;
 use crate::name::{Location, ProjectId, Scope};
 use crate::quota::policy::Policy;
+use crate::source::audit_log::LogView;
 use crate::source::{Enabled, Kind};
 use crate::time::{self, MINUTE};
 
@@ -38,6 +39,7 @@ pub struct Target {
     pub locations: BTreeSet<Location>,
     pub scope: Scope,
     pub billing_project: ProjectId,
+    pub log_view: Option<LogView>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +57,7 @@ impl Target {
             locations: locations.iter().cloned().collect(),
             scope: Scope::Project,
             billing_project: project.clone(),
+            log_view: None,
         }
     }
 }
@@ -119,6 +122,11 @@ impl Config {
             yaml::parse::<file::File>(sources.add_source(environment), file::reshape)?.into_config(targets)
         };
         load().with_context(|| inputs.join(" with "))
+    }
+
+    pub fn log_views(&self) -> BTreeMap<(ProjectId, Scope), LogView> {
+        let view = |target: &Target| Some(((target.project.clone(), target.scope), target.log_view.clone()?));
+        self.targets.iter().filter_map(view).collect()
     }
 
     pub fn reads(&self, kind: &Kind, scope: Scope) -> bool {

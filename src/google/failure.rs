@@ -13,6 +13,8 @@ pub struct Failure {
     status: Option<u16>,
     summary: String,
     message: String,
+    /// What was asked for, if that lies outside the project of its source.
+    resource: Option<Box<str>>,
 }
 
 impl Failure {
@@ -24,7 +26,13 @@ impl Failure {
     pub const PANIC: &str = "panic";
 
     pub fn own(reason: &str, summary: impl Into<String>) -> Self {
-        Self { reason: reason.into(), status: None, summary: summary.into(), message: String::new() }
+        Self {
+            reason: reason.into(),
+            status: None,
+            summary: summary.into(),
+            message: String::new(),
+            resource: None,
+        }
     }
 
     pub fn bad_response(summary: impl Into<String>) -> Self {
@@ -46,7 +54,7 @@ impl Failure {
             (None, None) => "unknown".to_owned(),
         };
         let summary = status.map_or("the job failed".to_owned(), |status| format!("HTTP {status}"));
-        Self { reason, status, summary, message: message.chars().take(2000).collect() }
+        Self { reason, status, summary, message: message.chars().take(2000).collect(), resource: None }
     }
 
     /// Reads both of Google's error formats. A proxy's reply is neither.
@@ -62,6 +70,14 @@ impl Failure {
     /// Google's own text, which can quote data or a person's address: never log or serve it.
     pub fn private_message(&self) -> &str {
         &self.message
+    }
+
+    pub fn about(self, resource: Option<String>) -> Self {
+        Self { resource: resource.map(Into::into), ..self }
+    }
+
+    pub fn resource(&self) -> Option<&str> {
+        self.resource.as_deref()
     }
 
     pub fn status(&self) -> Option<u16> {

@@ -120,7 +120,9 @@ impl Attention {
         let is_in_focus = |table: &Table<'_>| {
             policy.focus.as_ref().is_none_or(|focus| focus.selects_subject(table.subject()))
         };
-        for table in activity.tables.iter().filter(|table| table.is_written || table.job_count > 0) {
+        for table in
+            activity.tables.iter().filter(|table| table.is_written || table.job_count > 0 || table.has_calls)
+        {
             let staleness = staleness(table, now, max_age);
             if let Some(source) = table.lookup_source.filter(|_| staleness >= 1.0 && is_in_focus(table)) {
                 let is_busy = f64::from(table.modifications) >= TABLE_MODIFICATIONS * KIND_MATTERS_FROM;

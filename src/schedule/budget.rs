@@ -12,6 +12,7 @@ use crate::human::{self, GIB};
 use crate::name::Scope;
 use crate::source::SourceId;
 use crate::source::job_list::JOB_LIST;
+use crate::source::monitoring::{self, LEAST_CHARGED_SERIES, MONITORING};
 use crate::source::own_jobs::OwnJob;
 use crate::time;
 
@@ -42,6 +43,8 @@ pub struct Budget {
     /// What a day costs if nothing happens in it, and every poll bills Google's minimum.
     pub floor: f64,
     pub planned: f64,
+    /// For how many projects Cloud Monitoring is read. It is paid for apart from the budget.
+    monitored: usize,
     /// The time and the bytes of each cold read of the last day, in order.
     cold_reads: Vec<(i64, f64)>,
     /// The job ids, times and bytes of earlier runs' cold reads that no source has been charged with yet.
@@ -55,6 +58,8 @@ fn daily(interval: Duration) -> f64 {
 impl Budget {
     pub(super) fn set<'a>(&mut self, config: &Config, sources: impl Iterator<Item = &'a SourceId>) {
         let (mut floor, mut areas) = (0.0, BTreeSet::new());
+        let mut monitored = 0;
+        let sources = sources.inspect(|id| monitored += usize::from(id.kind == &MONITORING));
         for (id, view) in sources.filter_map(|id| Some((id, id.kind.view()?))) {
             let has_probe = id.scope == Scope::Project && config.reads(&JOB_LIST, id.scope);
             floor += id.kind.least_billed_bytes as f64
@@ -64,11 +69,18 @@ impl Budget {
         let each = |(scope, _): &(Scope, String)| GIB * if *scope == Scope::Project { 50.0 } else { 500.0 };
         let allowed =
             config.poll.daily_budget.unwrap_or_else(|| areas.iter().fold(0.0, |sum, area| sum + each(area)));
-        if floor > 0.0 && (floor, allowed) != (self.floor, self.allowed) {
+        if floor > 0.0 && (floor, allowed, monitored) != (self.floor, self.allowed, self.monitored) {
             let [floor, allowed] = [floor, allowed].map(human::daily_cost);
-            tracing::info!("the cost floor of polling is {floor}; the budget is {allowed}");
+            let price =
+                monitoring::monthly_price(monitored * LEAST_CHARGED_SERIES, config.poll.regular_interval());
+            let more =
+                (monitored > 0).then(|| format!("; Cloud Monitoring adds at least ${price:.2} a month"));
+            tracing::info!(
+                "the cost floor of polling is {floor}; the budget is {allowed}{}",
+                more.unwrap_or_default()
+            );
         }
-        (self.floor, self.allowed) = (floor, allowed);
+        (self.floor, self.allowed, self.monitored) = (floor, allowed, monitored);
     }
 
     pub(super) fn charge_cold_read(&mut self, at: i64, bytes: u64) {

@@ -82,6 +82,7 @@ fn settings(config: &Config) -> Arc<Settings> {
         error_phrases: phrases::pattern(),
         workload_labels: config.workload_labels.clone(),
         lists_jobs: config.reads(&JOB_LIST, Default::default()),
+        log_views: config.log_views(),
         interval: time::seconds(config.poll.interval),
         timeout: config.poll.timeout,
     })

@@ -1,7 +1,9 @@
 //! What an operator can do about a source that fails.
 
 use super::SourceId;
+use super::audit_log::LogView;
 use crate::google::Failure;
+use crate::google::rest::Api;
 use crate::name::{ProjectId, Scope, is_service_account};
 
 pub const GET_CREDENTIALS: &str = "Run `gcloud auth application-default login`, or set \
@@ -14,17 +16,33 @@ pub struct SetupAdvice {
     pub command: Option<String>,
 }
 
+fn member(account: Option<&str>) -> String {
+    match account {
+        Some(name) if is_service_account(name) => format!("serviceAccount:{name}"),
+        Some(name) => format!("user:{name}"),
+        None => "serviceAccount:EMAIL".into(),
+    }
+}
+
 impl SetupAdvice {
     fn advice(advice: impl Into<String>) -> Self {
         Self { advice: advice.into(), command: None }
     }
 
+    fn grant_on_view(view: &LogView, account: Option<&str>) -> Self {
+        let (role, member) = ("roles/logging.viewAccessor", member(account));
+        let LogView { project, location, bucket, name } = view;
+        Self {
+            advice: format!("Grant {role} on the log view {view}."),
+            command: Some(format!(
+                "gcloud logging views add-iam-policy-binding {name} --project={project} --location={location} \
+                 --bucket={bucket} --member={member} --role={role}"
+            )),
+        }
+    }
+
     fn grant(role: &str, project: &ProjectId, scope: Scope, account: Option<&str>) -> Self {
-        let member = match account {
-            Some(name) if is_service_account(name) => format!("serviceAccount:{name}"),
-            Some(name) => format!("user:{name}"),
-            None => "serviceAccount:EMAIL".into(),
-        };
+        let member = member(account);
         let (group, resource, holder) = match scope {
             Scope::Project => ("projects", project.name().as_ref(), String::new()),
             Scope::Folder => ("resource-manager folders", "FOLDER_ID", "the folder of ".into()),
@@ -43,10 +61,14 @@ impl SetupAdvice {
         let says = |phrase: &str| failure.private_message().contains(phrase);
         let (api, role) = (source.kind.api.host(), source.kind.role);
         let caller = if source.kind.is_billed() { billing } else { &source.project };
+        let view = failure.resource().and_then(|name| name.parse::<LogView>().ok());
         match failure.reason.as_str() {
             Failure::CREDENTIALS => Self::advice(GET_CREDENTIALS),
             Failure::NETWORK | Failure::BAD_RESPONSE => Self::advice(
                 "Check the route to Google's API, and HTTPS_PROXY and SSL_CERT_FILE if a proxy is on it.",
+            ),
+            Failure::DEADLINE if source.kind.api == Api::Logging => Self::advice(
+                "Raise poll.timeout, or give the target a log_view of a bucket that holds only BigQuery's audit logs.",
             ),
             Failure::DEADLINE => {
                 Self::advice("Raise poll.timeout, or set a billing_project whose query queue is not full.")
@@ -112,9 +134,13 @@ impl SetupAdvice {
             _ if says("bigquery.jobs.create") => {
                 Self::grant("roles/bigquery.jobUser", billing, Scope::Project, account)
             }
-            reason if reason == "accessDenied" || failure.status() == Some(403) => {
-                Self::grant(role, &source.project, source.scope, account)
-            }
+            reason if reason == "accessDenied" || failure.status() == Some(403) => match view {
+                Some(view) => Self::grant_on_view(&view, account),
+                None => Self::grant(role, &source.project, source.scope, account),
+            },
+            _ if failure.is_not_found() && view.is_some() => Self::advice(
+                "Check the target's log_view: `gcloud logging views list` prints those of a bucket.",
+            ),
             reason if reason == "notFound" || failure.is_not_found() || says("ocation") => {
                 Self::advice("Check the project id and the location: `bq show DATASET` prints it.")
             }

@@ -1,6 +1,7 @@
 //! The sources. Each is one view or API: a file that describes it with a [`Kind`], and a row of [`KINDS`].
 
 pub mod advice;
+pub mod audit_log;
 pub mod cloud_quotas;
 mod id;
 pub mod ingest;
@@ -38,4 +39,6 @@ pub static KINDS: &[&Kind] = &[
     &cloud_quotas::CLOUD_QUOTAS,
     &monitoring::MONITORING,
     &reservations::RESERVATIONS,
+    &audit_log::AUDIT_LOG,
+    &audit_log::AUDIT_DATA_ACCESS,
 ];

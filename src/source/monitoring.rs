@@ -1,16 +1,18 @@
 //! Cloud Monitoring's metrics, for what INFORMATION_SCHEMA cannot see.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Cadence, Data, Enabled, Instances, Kind, Poll};
+use super::ingest::WRITE_API;
+use super::{Area, Cadence, Data, Enabled, Instances, Kind, Known, Poll};
 use crate::google::Failure;
-use crate::google::rest::{Api, Int64, Request};
-use crate::name::{Location, Name};
-use crate::time::{self, HOUR, MINUTE, floor};
+use crate::google::rest::{Api, Int64, RateLimit, Request};
+use crate::name::{Location, Name, ProjectId};
+use crate::time::{self, DAY, HOUR, MINUTE, ceil, floor};
 
 pub static MONITORING: Kind = Kind {
     name: "monitoring",
@@ -18,15 +20,40 @@ pub static MONITORING: Kind = Kind {
     is_required: false,
     api: Api::Monitoring,
     role: "roles/monitoring.viewer",
-    instances: Instances::Found(|target, _| vec![(target.clone(), None)]),
+    instances: Instances::Found(projects),
     cadence: Cadence::Regular,
     least_billed_bytes: 0,
     feeds_readings: true,
     read: |poll| Box::pin(async move { read(poll).await.into() }),
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// This is half of the 6,000 calls a minute that Google allows a project.
+const RATE: RateLimit = RateLimit { method: "timeSeries.list", gap: Duration::from_millis(20) };
+/// Google charges this many dollars for a million series returned, after a month's first million.
+const DOLLARS_PER_MILLION_SERIES: f64 = 0.5;
+/// A leak is told from a cycle by the connections of this long.
+const CONNECTION_HISTORY: i64 = 4 * HOUR;
+
+/// Every series is paid for, so of a folder or an organization only the projects that use the Write
+/// API are read. Its connections are the one quota here that pages.
+fn projects(target: &ProjectId, known: &Known<'_>) -> Vec<Area> {
+    let ledgers = known.iter().filter(|(id, _)| id.kind == &WRITE_API).filter_map(|(_, data)| data.ledger());
+    let projects: BTreeSet<&Name> =
+        ledgers.flat_map(|ledger| ledger.projects()).chain([target.name()]).collect();
+    projects.into_iter().filter_map(|name| Some((name.parse().ok()?, None))).collect()
+}
+
+/// The dollars that polling one project costs in a month, if each poll is charged for so many series.
+pub fn monthly_price(series: usize, interval: Duration) -> f64 {
+    series as f64 * (30 * DAY) as f64 / interval.as_secs_f64() * DOLLARS_PER_MILLION_SERIES / 1e6
+}
+
+/// A call is charged for one series even if it returns none.
+pub const LEAST_CHARGED_SERIES: usize = Metric::ALL.len();
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Metric {
+    WriteConnections,
     ConcurrentUsage,
     AllocationUsage,
     RateUsage,
@@ -34,17 +61,24 @@ pub enum Metric {
 }
 
 const CONNECTIONS: &str = r#"resource.type="consumer_quota"
-    AND resource.label.service="bigquerystorage.googleapis.com"
-    AND metric.label.quota_metric=starts_with("bigquerystorage.googleapis.com/write/max_active_streams")"#;
+    AND resource.label.service="bigquerystorage.googleapis.com""#;
 const RATES: &str = r#"resource.type="consumer_quota"
     AND resource.label.service=one_of("bigquery.googleapis.com","bigquerystorage.googleapis.com")"#;
-const REQUESTS: &str = r#"resource.type="consumed_api" AND resource.label.service="bigquery.googleapis.com""#;
+const REQUESTS: &str = r#"resource.type="consumed_api"
+    AND resource.label.service=one_of("bigquery.googleapis.com","bigquerystorage.googleapis.com")"#;
 
 impl Metric {
-    const ALL: [Self; 4] = [Self::ConcurrentUsage, Self::AllocationUsage, Self::RateUsage, Self::Requests];
+    const ALL: [Self; 5] = [
+        Self::WriteConnections,
+        Self::ConcurrentUsage,
+        Self::AllocationUsage,
+        Self::RateUsage,
+        Self::Requests,
+    ];
 
     pub fn path(self) -> &'static str {
         match self {
+            Self::WriteConnections => "write/concurrent_connections",
             Self::ConcurrentUsage => "quota/concurrent/usage",
             Self::AllocationUsage => "quota/allocation/usage",
             Self::RateUsage => "quota/rate/net_usage",
@@ -57,13 +91,16 @@ impl Metric {
         match self {
             Self::ConcurrentUsage | Self::AllocationUsage => 3 * MINUTE,
             Self::RateUsage => 4 * MINUTE,
+            Self::WriteConnections => 6 * MINUTE,
             Self::Requests => 30 * MINUTE,
         }
     }
 
     fn request(self, poll: &Poll) -> Request {
         let (filter, history, sum_by): (&str, i64, &[&str]) = match self {
-            Self::ConcurrentUsage => (CONNECTIONS, 0, &[]),
+            // Its labels are not confirmed, and Google refuses a request that names a wrong one.
+            Self::WriteConnections => ("", CONNECTION_HISTORY, &[]),
+            Self::ConcurrentUsage => (CONNECTIONS, CONNECTION_HISTORY, &[]),
             // An unchanged allocation is repeated only about once a day.
             Self::AllocationUsage => (CONNECTIONS, 25 * HOUR, &[]),
             Self::RateUsage => (RATES, HOUR, &["metric.label.quota_metric", "resource.label.location"]),
@@ -71,15 +108,21 @@ impl Metric {
         };
         let (project, end) = (&poll.source.project, floor(poll.as_of(), MINUTE));
         // A project's metrics scope can take in other projects.
-        let filter = format!(
-            r#"metric.type="serviceruntime.googleapis.com/{}" AND resource.label.project_id="{project}" AND {filter}"#,
-            self.path()
-        );
+        let path = self.path();
+        let filter = match self {
+            Self::WriteConnections => {
+                format!(r#"metric.type="bigquerystorage.googleapis.com/{path}" AND project="{project}""#)
+            }
+            _ => format!(
+                r#"metric.type="serviceruntime.googleapis.com/{path}" AND resource.label.project_id="{project}" AND {filter}"#
+            ),
+        };
         let request = Request::new(Api::Monitoring, &["v3", "projects", project.name(), "timeSeries"])
             .with("filter", filter.split_whitespace().collect::<Vec<_>>().join(" "))
             .with("interval.startTime", time::timestamp(end - self.delay() - poll.peak_window - history))
             .with("interval.endTime", time::timestamp(end))
-            .with("view", "FULL");
+            .with("view", "FULL")
+            .limited_to(RATE);
         if sum_by.is_empty() {
             return request;
         }
@@ -98,7 +141,7 @@ pub struct Series {
     pub labels: BTreeMap<String, Name>,
     /// The `location` label, unless it is "global".
     pub location: Option<Location>,
-    /// The values by the end of their interval.
+    /// The values by the end of their minute.
     pub points: BTreeMap<i64, f64>,
 }
 
@@ -110,12 +153,21 @@ pub struct Monitored {
 
 impl Data for Monitored {}
 
+impl Monitored {
+    pub fn charged_series(&self) -> usize {
+        let returned = |metric: Metric| self.series.iter().filter(|series| series.metric == metric).count();
+        Metric::ALL.into_iter().map(|metric| returned(metric).max(1)).sum()
+    }
+}
+
 async fn read(poll: Poll) -> Result<Monitored, Failure> {
     let mut series = Vec::new();
     for metric in Metric::ALL {
         match list(&poll, metric).await {
-            // An alpha metric need not exist for every project.
-            Err(failure) if metric == Metric::ConcurrentUsage && failure.is_not_found() => {}
+            // An alpha or a beta metric need not exist for every project.
+            Err(failure)
+                if matches!(metric, Metric::ConcurrentUsage | Metric::WriteConnections)
+                    && failure.is_not_found() => {}
             listed => series.extend(listed?),
         }
     }
@@ -162,6 +214,13 @@ struct Value {
     double_value: Option<f64>,
 }
 
+/// An allocation holds until it is written again. This gives it a point in every minute up to `end`.
+fn held(points: &BTreeMap<i64, f64>, end: i64, peak_window: i64) -> BTreeMap<i64, f64> {
+    let minutes = (floor(end - peak_window - CONNECTION_HISTORY, MINUTE)..=end).step_by(MINUTE as usize);
+    let later = points.range(end..).map(|(at, _)| *at);
+    minutes.chain(later).filter_map(|at| Some((at, *points.range(..=at).next_back()?.1))).collect()
+}
+
 async fn list(poll: &Poll, metric: Metric) -> Result<Vec<Series>, Failure> {
     let pages: Vec<Page> = poll.upstream.list(&metric.request(poll)).await?;
     if pages.iter().any(|page| !page.execution_errors.is_empty()) {
@@ -173,11 +232,14 @@ async fn list(poll: &Poll, metric: Metric) -> Result<Vec<Series>, Failure> {
         series.metric.labels.append(&mut series.resource.labels);
         let points = series.points.into_iter().filter_map(|Point { interval, value }| {
             let value = value.int64_value.map(|value| value.0 as f64).or(value.double_value)?;
-            Some((interval.end_time.as_second(), value))
+            Some((ceil(interval.end_time.as_second(), MINUTE), value))
         });
         all.entry(series.metric.labels).or_default().extend(points);
     }
-    let series = all.into_iter().map(|(labels, points)| {
+    let series = all.into_iter().map(|(labels, mut points)| {
+        if metric == Metric::AllocationUsage {
+            points = held(&points, floor(poll.as_of(), MINUTE) - metric.delay(), poll.peak_window);
+        }
         let location = labels.get("location").and_then(|name| name.parse().ok());
         Series { metric, labels, location, points }
     });

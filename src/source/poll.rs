@@ -1,14 +1,15 @@
 //! What one poll of one source is given, and what it brings back.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::audit_log::LogView;
 use super::range::Range;
 use super::{Data, SourceId};
 use crate::google::query::Meter;
 use crate::google::{Failure, Upstream};
-use crate::name::{Name, ProjectId, TableId};
+use crate::name::{Name, ProjectId, Scope, TableId};
 
 /// Names what is behind an error's reason, location and message, so that the text can be dropped.
 pub type ErrorNamer = fn(&str, &str, &str) -> Option<&'static str>;
@@ -25,6 +26,8 @@ pub struct Settings {
     pub workload_labels: Vec<String>,
     /// Whether `jobs.list` may be asked about other people's jobs.
     pub lists_jobs: bool,
+    /// The view through which a target's audit logs are read, for those that name one.
+    pub log_views: BTreeMap<(ProjectId, Scope), LogView>,
     pub interval: i64,
     pub timeout: Duration,
 }

@@ -13,6 +13,7 @@ from tools import run
 
 SOURCE = ROOT / "deploy/terraform"
 BILLING, WATCHED = "acme-ops", "acme-etl"
+VIEW = "projects/acme-logs/locations/global/buckets/audit/views/bigquery"
 # For each scope: the module's variables, and the place where its roles are granted.
 SCOPES = {
     "project": ({"projects": [WATCHED]}, WATCHED),
@@ -44,6 +45,11 @@ CASES = {
     "without_monitoring": Case("project", {"monitoring": False}),
     "folder_without_cloud_quotas": Case("folder", {"cloud_quotas": False}),
     "organization_without_monitoring": Case("organization", {"monitoring": False}),
+    "reservations": Case("project", variables={"administration_projects": ["acme-admin"]}),
+    "without_reservations": Case("project", {"reservations": False}, {}, {"administration_projects": ["acme-admin"]}),
+    "audit_log": Case("project", {"audit_log": True}),
+    "audit_data_access": Case("project", {"audit_data_access": True}),
+    "folder_audit_log": Case("folder", {"audit_log": True}, {"log_view": VIEW}, {"log_views": [VIEW]}),
 }
 
 
@@ -85,11 +91,14 @@ def plans(module):
 
 
 def check(exporter, google, case: Case, refusal: Refusal) -> str:
-    """What `check` prints when Google refuses every call, with its wrapped lines joined."""
+    """What `check` prints when Google refuses every call but one, with its wrapped lines joined."""
     target = {"project": WATCHED, "scope": case.scope, "locations": ["US"], "billing_project": BILLING}
     exporter.configure(targets=[target | case.target], sources=case.sources)
     google.faults.clear()
-    google.fail("", refusal)
+    for project in case.variables.get("administration_projects", []):
+        google.world.jobs(ended="1h", reservation=f"{project}:US.etl")
+    # The list of everyone's latest jobs is how `check` finds the administration projects.
+    google.fail(r"^(?!GET \S*/jobs\?(?!\S*stateFilter)\S*allUsers)", refusal)
     done = exporter.run("check")
     assert done.returncode == 1, done.stderr
     return " ".join(done.stdout.replace("\\\n", " ").split())

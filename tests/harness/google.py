@@ -1,4 +1,4 @@
-"""A stand-in for the REST APIs of BigQuery, Cloud Quotas and Cloud Monitoring. SQL runs on ZetaSQL."""
+"""A stand-in for the REST APIs of BigQuery and of the other sources. SQL runs on ZetaSQL."""
 
 import dataclasses
 import datetime as dt
@@ -7,12 +7,12 @@ import ssl
 import threading
 from collections.abc import Callable
 
-from . import listing, wire
+from . import audit, listing, wire
 from .engine import Engine
 from .server import Request, Server
 from .warehouse import Answer, ViewNotFound, answer
 from .wire import Refusal
-from .world import World
+from .world import World, duration
 
 # The engine is shared by every stand-in, and is not thread-safe.
 ENGINE_LOCK = threading.RLock()
@@ -60,6 +60,9 @@ class Google(Server):
         self.quotas: dict[str, list[dict]] = {}
         # By the id that the job views have, as in "admin:US.etl"; each a Reservation without its name.
         self.reservations: dict[str, dict] = {}
+        # The entries of the audit logs, and how many empty pages open each search.
+        self.entries: list[dict] = []
+        self.empty_log_pages = 0
         # By metric path; each (labels, {minutes ago: value}).
         self.series: dict[str, list[tuple[dict, dict[int, int]]]] = {}
         # By source: how its next jobs fail, and how many polls its jobs take.
@@ -82,6 +85,12 @@ class Google(Server):
         entries.append({"applicableLocations": ["global"], "details": {"value": str(value)} if value else {}})
         info = {"quotaId": quota_id, "metric": metric, "dimensionsInfos": entries}
         self.quotas.setdefault(project, []).append(info)
+
+    def log(self, ago: str, method: str, n: int = 1, formats: tuple = ("new", "old"), **spec) -> None:
+        """Logs a call `n` times. Its entry in the old format is a few milliseconds later."""
+        for form in list(formats) * n:
+            at = self.world.now - duration(ago) + dt.timedelta(milliseconds=5 * (form == "old"))
+            self.entries.append(audit.entry(at, method, old=form == "old", **spec))
 
     def _route(self, request: Request) -> dict:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
@@ -109,6 +118,10 @@ class Google(Server):
                     {"datasetReference": {"datasetId": name}, "location": at} for name, at in self.datasets.items()
                 ]
                 return _one_a_page("datasets", listed, args) | {"unreachable": self.unreachable}
+            case "GET", ["bigquery", "v2", "projects", _, "datasets", dataset]:
+                if dataset not in self.datasets:
+                    raise Refusal(404, "notFound", f"Not found: Dataset {dataset}")
+                return {"location": self.datasets[dataset]}
             case "GET", ["bigquery", "v2", "projects", project, "datasets", dataset, "tables", table]:
                 return self._table(f"{project}.{dataset}.{table}")
             case "GET", ["v1", "projects", project, "locations", "global", "services", service, "quotaInfos"]:
@@ -122,8 +135,10 @@ class Google(Server):
                     if name.startswith(prefix)
                 ]
                 return _one_a_page("reservations", found, args)
-            case "GET", ["v3", "projects", _, "timeSeries"]:
-                return self._time_series(args)
+            case "GET", ["v3", "projects", project, "timeSeries"]:
+                return self._time_series(project, args)
+            case "POST", ["v2", "entries:list"]:
+                return audit.search(self.entries, request.body, self.empty_log_pages)
         raise AssertionError("no such call")
 
     def _submit(self, project: str, body: dict) -> Job:
@@ -206,12 +221,14 @@ class Google(Server):
             table["timePartitioning"] = table["timePartitioning"] | {"type": spec.get("by", "DAY")} | expiry
         return table
 
-    def _time_series(self, args: dict) -> dict:
+    def _time_series(self, project: str, args: dict) -> dict:
         """Newest first, and split so that a series continues on the next page, as Google's can."""
-        (path,) = re.findall(r'metric\.type="serviceruntime\.googleapis\.com/([\w/]+)"', args["filter"])
+        (path,) = re.findall(r'metric\.type="\w+\.googleapis\.com/([\w/]+)"', args["filter"])
         start, end = (dt.datetime.fromisoformat(args[f"interval.{edge}Time"]) for edge in ("start", "end"))
         pieces = []
         for labels, values in self.series.get(path, []):
+            if labels.get("project_id", project) != project:
+                continue
             times = {end - dt.timedelta(minutes=ago): value for ago, value in sorted(values.items())}
             points = [
                 {"interval": {"endTime": at.isoformat()}, "value": {"int64Value": str(value)}}

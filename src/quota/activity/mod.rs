@@ -1,11 +1,13 @@
 //! All sources as one picture, in which every job and request appears once.
 
+mod calls;
 mod coverage;
 mod reservations;
 mod tables;
 
 use foldhash::HashMap;
 
+pub use self::calls::LoggedCalls;
 pub use self::coverage::{Coverage, Covered, Merged};
 pub use self::reservations::Reservation;
 pub use self::tables::{Table, TableSet};
@@ -51,6 +53,8 @@ pub struct Activity<'a> {
     pub timeline: Merged<'a, TimelineKey>,
     pub ingestion: [(&'static Kind, Merged<'a, IngestKey>); 2],
     pub tables: TableSet<'a>,
+    /// The API calls that left no job.
+    pub calls: Vec<LoggedCalls<'a>>,
     pub reservations: Vec<Reservation<'a>>,
     /// The positions among `jobs` of the few that many rules are about, so that each need not read all.
     unfinished: Vec<usize>,
@@ -68,7 +72,8 @@ impl<'a> Activity<'a> {
             let limits = input.get::<PublishedLimits>().map(|limits| limits.0.values().flatten().collect());
             (limits.is_some() || input.is_awaited).then_some((input.id.project.name(), limits))
         });
-        let tables = TableSet::new(&mut jobs, &ingestion, &by_id);
+        let calls = calls::find(inputs);
+        let tables = TableSet::new(&mut jobs, &ingestion, &calls, &by_id);
         let (mut unfinished, mut definitions) = (Vec::new(), Vec::new());
         for (position, job) in jobs.entries.iter().enumerate() {
             if job.key.state != State::Done {
@@ -79,6 +84,7 @@ impl<'a> Activity<'a> {
         }
         Self {
             tables,
+            calls,
             reservations: reservations::find(inputs, &by_id),
             unfinished,
             definitions,

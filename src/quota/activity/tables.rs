@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::{Coverage, CoveredJob, Input, Merged};
+use super::{Coverage, CoveredJob, Input, LoggedCalls, Merged};
 use crate::job::{Job, State, Work};
 use crate::name::{Location, TableId};
 use crate::quota::catalogue::entry::{Class, Quota, TableKinds};
@@ -35,7 +35,7 @@ pub struct Table<'a> {
     pub lookup: Option<&'a Lookup>,
     pub partitioning: Partitioning,
     certainty: Certainty,
-    /// The bucket of its last job.
+    /// The bucket of its last job, or the second of its last change through the API.
     pub latest: i64,
     /// The bucket of its last job that has ended.
     pub last_ended: i64,
@@ -47,6 +47,8 @@ pub struct Table<'a> {
     /// Whether a job or a stream changed it in the last day.
     pub is_written: bool,
     is_streamed: bool,
+    /// Whether an audit log shows calls to it.
+    pub has_calls: bool,
 }
 
 impl<'a> Table<'a> {
@@ -114,6 +116,7 @@ impl<'a> Table<'a> {
             was_refused: false,
             is_written: false,
             is_streamed: false,
+            has_calls: false,
         }
     }
 
@@ -174,6 +177,7 @@ impl<'a> TableSet<'a> {
     pub(super) fn new(
         jobs: &mut Merged<'a, Job>,
         ingestion: &[(&'static Kind, Merged<'a, IngestKey>)],
+        calls: &[LoggedCalls<'a>],
         inputs: &HashMap<&'a SourceId, &'a Input<'a>>,
     ) -> Self {
         let lookups_of = |coverage: &std::rc::Rc<Coverage<'a>>| {
@@ -210,6 +214,15 @@ impl<'a> TableSet<'a> {
                 (table.is_written, table.is_streamed) = (true, true);
             }
         }
+        for LoggedCalls { source, call, calls, .. } in calls {
+            let Some((id, location)) = calls.table.as_ref().zip(call.location.as_ref()) else { continue };
+            let table = tables.entry((id, location)).or_insert_with(|| Table::new(id, location));
+            table.look_in(inputs.get(&source.id.of_target(&TABLES)).map(|&source| (source, source.get())));
+            (table.has_calls, table.was_refused) = (true, table.was_refused || call.refused_by.is_some());
+            if call.refused_by.is_none() {
+                table.latest = calls.counts.keys().fold(table.latest, |latest, at| latest.max(*at));
+            }
+        }
         Self(tables)
     }
 
@@ -228,15 +241,32 @@ impl<'a> TableSet<'a> {
     /// The quota that refused a job. Some refuse in the same words, and only the job tells them apart.
     pub fn quota_that_refused(&self, job: &CoveredJob<'a>) -> Option<&'static Quota> {
         let table = job.key.table.as_ref().and_then(|id| self.get(id, job.coverage.location));
-        let partitioning = table.map_or(Partitioning::None, |table| table.partitioning);
-        catalogue::by_id(match job.key.error.as_ref()?.name? {
+        let id = match job.key.error.as_ref()?.name? {
             "queued_interactive_queries" if job.key.is_batch => "queued_batch_queries",
             "dml_queued_per_table" if job.key.does(Work::Insert) => "dml_insert_queued_per_table",
-            "table_update_rate" if partitioning != Partitioning::None => "partitioned_table_update_rate",
-            "partition_modifications_ingestion_per_day" if partitioning == Partitioning::Column => {
-                "partition_modifications_column_per_day"
-            }
             id => id,
-        })
+        };
+        for_kind_of(table, id)
     }
+
+    pub fn quota_that_refused_call(
+        &self,
+        LoggedCalls { call, calls, .. }: &LoggedCalls<'a>,
+    ) -> Option<&'static Quota> {
+        let table = calls.table.as_ref().zip(call.location.as_ref()).and_then(|(id, at)| self.get(id, at));
+        for_kind_of(table, call.refused_by?)
+    }
+}
+
+/// The quota that a message stands for in a table of this kind.
+fn for_kind_of(table: Option<&Table<'_>>, id: &str) -> Option<&'static Quota> {
+    catalogue::by_id(match (id, table.map_or(Partitioning::None, |table| table.partitioning)) {
+        ("table_update_rate", Partitioning::Column | Partitioning::IngestionTime) => {
+            "partitioned_table_update_rate"
+        }
+        ("partition_modifications_ingestion_per_day", Partitioning::Column) => {
+            "partition_modifications_column_per_day"
+        }
+        _ => id,
+    })
 }

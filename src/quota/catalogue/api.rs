@@ -2,8 +2,11 @@
 
 use super::{BACK_OFF, BASE, REFUSED_CALLS};
 use crate::quota::catalogue::entry::DefaultLimit::{ByLocation, ByMethod, Fixed};
-use crate::quota::catalogue::entry::{Accuracy, ApiUsage, Class, Quota, Raise, Rule, Unit, Where};
+use crate::quota::catalogue::entry::{
+    Accuracy, ApiUsage, Class, Connections, Quota, Raise, Rule, Unit, Where,
+};
 use crate::quota::subject::Per;
+use crate::source::audit_log::{AUDIT_DATA_ACCESS, AUDIT_LOG};
 use crate::time::MINUTE;
 
 const LIST_BYTES: &str = "bigquery.googleapis.com/quota/tabledata/list_bytes";
@@ -22,6 +25,7 @@ const CALLS: Quota = Quota {
 const READ_API: Quota = Quota {
     unit: Unit::Count("requests_per_minute"),
     per: Per::User,
+    accuracy: Accuracy::Estimate,
     raise: Raise::Yes,
     page: "quotas#storage-limits",
     ..CALLS
@@ -45,6 +49,7 @@ pub const QUOTAS: &[Quota] = &[
         accuracy: Accuracy::Estimate,
         raise: Raise::Yes,
         says: &["api requests per user per method"],
+        logged_in: Some(&AUDIT_LOG),
         counts: "One credential's calls to one method, as the peak minute's mean, from Cloud \
             Monitoring, which can be 30 minutes behind. Shorter spikes cannot be seen, and people who \
             share an OAuth client are added up. `jobs.get` and `tabledata.list` allow 1,000 a second, \
@@ -67,6 +72,7 @@ pub const QUOTAS: &[Quota] = &[
         accuracy: Accuracy::Estimate,
         raise: Raise::Yes,
         says: &["tabledata list bytes"],
+        logged_in: Some(&AUDIT_DATA_ACCESS),
         counts: "Bytes read from a project's tables with `tabledata.list` in the peak minute, from \
             Cloud Monitoring. Fetching query results can count too. The error says \"per second\", but \
             the quota is by the minute. Google gives the limit by location, but its metric may not \
@@ -79,6 +85,7 @@ pub const QUOTAS: &[Quota] = &[
         title: "tabledata.list rows",
         unit: Unit::Count("rows_per_second"),
         says: &["tabledata list rows"],
+        logged_in: Some(&AUDIT_DATA_ACCESS),
         counts: "Rows read with `tabledata.list`.",
         remedy: &[USE_READ_API, BACK_OFF],
         ..CALLS
@@ -88,6 +95,7 @@ pub const QUOTAS: &[Quota] = &[
         title: "tabledata.list requests",
         default: Fixed(1000.0),
         says: &["tabledata list qps", "tabledata list requests"],
+        logged_in: Some(&AUDIT_DATA_ACCESS),
         counts: "A project's calls to `tabledata.list`.",
         remedy: &["Ask for larger pages.", USE_READ_API, BACK_OFF],
         ..CALLS
@@ -110,8 +118,10 @@ pub const QUOTAS: &[Quota] = &[
         id: "read_api_data_plane_requests",
         title: "Read API data plane requests",
         default: Fixed(25_000.0),
+        rules: &[Rule::Monitored(ApiUsage::CallsOf(&[".ReadRows"]))],
         says: &["read data plane requests"],
-        counts: "One user's `ReadRows` calls in a project.",
+        counts: "One credential's `ReadRows` calls in a project in the peak minute, from Cloud Monitoring, \
+            which can be 30 minutes behind.",
         remedy: &[FEWER_STREAMS, BACK_OFF, ASK_FOR_MORE],
         ..READ_API
     },
@@ -119,8 +129,10 @@ pub const QUOTAS: &[Quota] = &[
         id: "read_api_control_plane_requests",
         title: "Read API control plane requests",
         default: Fixed(5000.0),
+        rules: &[Rule::Monitored(ApiUsage::CallsOf(&[".CreateReadSession", ".SplitReadStream"]))],
         says: &["read control plane requests"],
-        counts: "One user's `CreateReadSession` and `SplitReadStream` calls in a project.",
+        counts: "One credential's `CreateReadSession` and `SplitReadStream` calls in a project in the peak \
+            minute, from Cloud Monitoring, which can be 30 minutes behind.",
         remedy: &[
             "Read a table in one session, and fetch small results without the Read API.",
             BACK_OFF,
@@ -135,8 +147,11 @@ pub const QUOTAS: &[Quota] = &[
         unit: Unit::Count("connections"),
         per: Per::Location,
         default: ByLocation { multi_region: 2000.0, region: 400.0 },
+        published: &[("bigquerystorage.googleapis.com/read/max_concurrent_connections", Where::Anywhere)],
+        rules: &[Rule::Monitored(ApiUsage::Connections(Connections::Read))],
         says: &["concurrent read connections", "concurrent readrows", "readrows * concurrent connections"],
-        counts: "A project's open `ReadRows` calls. Google may close some sooner when the region is busy.",
+        counts: "A project's open `ReadRows` calls, if Cloud Monitoring has the quota's usage. Google may \
+            close some sooner when the region is busy.",
         remedy: &[
             FEWER_STREAMS,
             "Upgrade the client or connector: newer ones wait and resume the stream.",

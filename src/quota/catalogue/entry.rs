@@ -35,6 +35,8 @@ pub struct Quota {
     pub begins: &'static [&'static str],
     /// The ingestion view whose refused requests are put down to it.
     pub refusals_from: Option<&'static Kind>,
+    /// The audit log that shows the calls that it counts or refuses, which leave no job.
+    pub logged_in: Option<&'static Kind>,
     pub counts: &'static str,
     pub remedy: &'static [&'static str],
     pub diagnosis: Diagnosis,
@@ -168,10 +170,28 @@ pub enum Count {
 
 #[derive(Clone, Copy)]
 pub enum ApiUsage {
-    Connections,
+    Connections(Connections),
     /// The peak sum of a quota metric over this many seconds.
     QuotaRate(&'static str, i64),
+    /// Each user's requests a second to each method of BigQuery's own API.
     Requests,
+    /// Each user's calls a minute to these methods together.
+    CallsOf(&'static [&'static str]),
+}
+
+#[derive(Clone, Copy)]
+pub enum Connections {
+    Read,
+    Write,
+}
+
+impl Connections {
+    pub fn quota_metric(self) -> &'static str {
+        match self {
+            Self::Read => "bigquerystorage.googleapis.com/read/max_concurrent_connections",
+            Self::Write => "bigquerystorage.googleapis.com/write/max_active_streams",
+        }
+    }
 }
 
 impl Quota {
@@ -197,7 +217,9 @@ impl Quota {
             Some(Rule::Jobs(_, Count::Largest(_))) => format!("{}h", DAY / HOUR),
             Some(Rule::Jobs(_, Count::Burst { .. })) => "10s".into(),
             Some(Rule::Monitored(ApiUsage::QuotaRate(_, span))) => human::span(*span as f64),
-            Some(Rule::Throughput(..) | Rule::Monitored(ApiUsage::Requests)) => "1m".into(),
+            Some(Rule::Throughput(..) | Rule::Monitored(ApiUsage::Requests | ApiUsage::CallsOf(_))) => {
+                "1m".into()
+            }
             Some(_) => "instant".into(),
         }
     }

@@ -2,7 +2,9 @@
 
 use super::{BASE, GIB, MIB, REFUSED_CALLS};
 use crate::quota::catalogue::entry::DefaultLimit::{ByLocation, Fixed, OnlyIfConfigured};
-use crate::quota::catalogue::entry::{Accuracy, ApiUsage, Class, Diagnosis, Quota, Raise, Rule, Unit, Where};
+use crate::quota::catalogue::entry::{
+    Accuracy, ApiUsage, Class, Connections, Diagnosis, Quota, Raise, Rule, Unit, Where,
+};
 use crate::quota::subject::Per;
 use crate::source::ingest;
 use crate::time::{HOUR, MINUTE};
@@ -99,11 +101,12 @@ pub const QUOTAS: &[Quota] = &[
             ("ConcurrentWriteConnectionsPerProjectEU", Where::Eu),
             ("ConcurrentWriteConnectionsPerProjectRegion", Where::Regions),
         ],
-        rules: &[Rule::Monitored(ApiUsage::Connections)],
+        rules: &[Rule::Monitored(ApiUsage::Connections(Connections::Write))],
         accuracy: Accuracy::Estimate,
         says: &["concurrent connections", "concurrent write connections"],
         counts: "Open connections of clients whose credentials belong to the project, from Cloud \
-            Monitoring. Google can overstate them by up to 400.",
+            Monitoring. Google can overstate them by up to 400. Connections whose lowest level has risen \
+            steadily for an hour are taken to leak, and get a time to limit.",
         remedy: &[
             "Above 20 connections, turn on multiplexing, so that tables share them.",
             "Keep connections open for minutes at least, and send many requests on each.",

@@ -58,6 +58,7 @@ const BASE: Quota = Quota {
     says: &[],
     begins: &[],
     refusals_from: None,
+    logged_in: None,
     counts: "",
     remedy: &[],
     diagnosis: FAILED_JOBS,

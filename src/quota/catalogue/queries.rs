@@ -6,6 +6,7 @@ use crate::quota::catalogue::entry::DefaultLimit::Fixed;
 use crate::quota::catalogue::entry::Period::{PacificDay, Rolling};
 use crate::quota::catalogue::entry::{Accuracy, Class, Count, Diagnosis, Quota, Raise, Rule, Unit, Where};
 use crate::quota::subject::Per;
+use crate::source::audit_log::AUDIT_DATA_ACCESS;
 use crate::time::DAY;
 
 const QUERY_BYTES: Diagnosis = Diagnosis::Sql(include_str!("diagnosis/query_bytes.sql"));
@@ -81,6 +82,7 @@ pub const QUOTAS: &[Quota] = &[
         accuracy: Accuracy::Estimate,
         raise: Raise::No,
         says: &["jobs that can be queued", "max queued jobs"],
+        logged_in: Some(&AUDIT_DATA_ACCESS),
         counts: "Interactive queries waiting to start, now or at the peak second. DML that waits for \
             its table looks the same.",
         remedy: &[
@@ -118,6 +120,7 @@ pub const QUOTAS: &[Quota] = &[
         accuracy: Accuracy::Exact,
         raise: Raise::No,
         says: &["in the pending state"],
+        logged_in: Some(&AUDIT_DATA_ACCESS),
         counts: "Jobs of every type waiting to start, now or at the peak second.",
         remedy: &["Submit more slowly, and cap the jobs that each client has outstanding.", PAUSE],
         page: "quotas#pending_jobs",
@@ -220,6 +223,7 @@ pub const QUOTAS: &[Quota] = &[
         title: "Rate of job creation",
         raise: Raise::No,
         says: &["creating jobs"],
+        logged_in: Some(&AUDIT_DATA_ACCESS),
         counts: "Jobs of every type created in a short time.",
         remedy: &[BACK_OFF, "Combine small jobs, and spread the rest over time or projects."],
         diagnosis: JOB_COUNTS,

@@ -8,6 +8,7 @@ use crate::quota::catalogue::entry::{
     Accuracy, Class, Count, Diagnosis, Quota, Raise, Rule, TableKinds, Unit,
 };
 use crate::quota::subject::Per;
+use crate::source::audit_log::AUDIT_LOG;
 use crate::source::tables::Partitioning;
 use crate::time::DAY;
 
@@ -30,7 +31,7 @@ const RATE_REMEDY: &[&str] = &[
     "Space out the jobs that write to the table, and retry refused ones with backoff.",
     BATCH_LOADS,
     USE_WRITE_API,
-    "If jobs do not explain it, look in the audit log for `PatchTable`, `UpdateTable` and `InsertTable` calls.",
+    "If jobs do not explain it, look for a client that patches the schema or the labels before every write.",
 ];
 
 const UPDATES: &[Rule] = &[Rule::Jobs(Job::is_table_update, Count::Burst { refusable: |job| !job.is_dml() })];
@@ -125,9 +126,10 @@ pub const QUOTAS: &[Quota] = &[
         accuracy: Accuracy::LowerBound,
         raise: Raise::No,
         says: &["table update operations"],
+        logged_in: Some(&AUDIT_LOG),
         counts: "Writes, DDL and DML on an unpartitioned table. DML uses the allowance but is never \
             refused by it, so spans of DML alone are left out. API calls that change the table count \
-            too, but are not jobs and cannot be seen.",
+            too, and are seen only with the `audit_log` source.",
         remedy: RATE_REMEDY,
         diagnosis: BURSTS,
         page: "quotas#standard_tables",
@@ -143,8 +145,9 @@ pub const QUOTAS: &[Quota] = &[
         accuracy: Accuracy::LowerBound,
         raise: Raise::No,
         says: &["partitioned table update operations"],
+        logged_in: Some(&AUDIT_LOG),
         counts: "Writes, DDL and DML on a partitioned table, leaving out spans of DML alone. API calls \
-            that change the table count too, but cannot be seen.",
+            that change the table count too, and are seen only with the `audit_log` source.",
         remedy: RATE_REMEDY,
         diagnosis: BURSTS,
         page: "quotas#partitioned_tables",
@@ -280,6 +283,7 @@ pub const QUOTAS: &[Quota] = &[
         per: Per::Dataset,
         default: Fixed(5.0),
         says: &["dataset metadata update operations", "dataset update operations"],
+        logged_in: Some(&AUDIT_LOG),
         counts: "Changes to one dataset's settings or access list, by API or DDL.",
         remedy: &["Apply grants and authorized views in one update, or one after another.", BACK_OFF],
         diagnosis: REFUSED_CALLS,
@@ -295,6 +299,7 @@ pub const QUOTAS: &[Quota] = &[
         default: Fixed(2500.0),
         raise: Raise::No,
         says: &["authorized views per dataset"],
+        logged_in: Some(&AUDIT_LOG),
         counts: "Authorized views, datasets and functions in one dataset's access list.",
         remedy: &["Group the views in a dataset, and authorize that dataset once."],
         diagnosis: REFUSED_CALLS,

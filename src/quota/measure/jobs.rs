@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::{Either, Itertools};
 
+use super::calls::{self, Updates};
 use super::{Emit, Jobs, Measurement, by_subject, daily, highest, sum};
 use crate::quota::activity::{Activity, CoveredJob};
 use crate::quota::catalogue::entry::{Count, JobTest, Quota};
@@ -47,9 +48,19 @@ pub fn measure<'a>(
             ),
             None => Either::Right(activity.tables.iter()),
         };
+        let updates = Updates::new(quota, activity);
         for table in tables.filter(|table| table.latest >= since && table.is_one_of(quota.tables)) {
             let all = activity.jobs_of(table);
             let jobs = Jobs::Filtered(all, test);
+            if let Some((calls, Count::Burst { refusable })) = updates.of(table).zip(Some(count)) {
+                let usage = burst(jobs.live(), refusable, calls.iter().flat_map(calls::seconds));
+                let writers = calls.iter().map(|calls| {
+                    calls::writer(calls, burst([].into_iter(), refusable, calls::seconds(calls)))
+                });
+                let (table, writers, subject) = (Some(table), writers.collect(), table.subject());
+                emit(Measurement { table, writers, ..measurement(subject, usage, count, jobs) });
+                continue;
+            }
             let usage = value(count, jobs.iter());
             if usage > 0.0 && jobs.live().any(|job| !(needs_history && job.coverage.is_partial)) {
                 emit(Measurement { table: Some(table), ..measurement(table.subject(), usage, count, jobs) });
@@ -94,7 +105,7 @@ pub fn value<'a, 'j: 'a>(count: Count, jobs: impl Iterator<Item = &'a CoveredJob
     match count {
         Count::Total(period, amount) => sum(jobs.map(|job| daily::used(job, period, amount))),
         Count::Largest(amount) => highest(jobs.map(|job| amount(&job.totals().last_day))),
-        Count::Burst { refusable } => burst(jobs, refusable),
+        Count::Burst { refusable } => burst(jobs, refusable, []),
         Count::Unfinished => sum(jobs.flat_map(unfinished).map(|(_, point)| point.sums.jobs.into())),
         Count::LongestRunning => {
             highest(jobs.flat_map(unfinished).map(|(job, point)| age(job, point.sums.first_started.into())))
@@ -105,8 +116,14 @@ pub fn value<'a, 'j: 'a>(count: Count, jobs: impl Iterator<Item = &'a CoveredJob
     }
 }
 
-fn burst<'a, 'j: 'a>(jobs: impl Iterator<Item = &'a CoveredJob<'j>>, refusable: JobTest) -> f64 {
+/// `calls` are the API calls in each second. Any of them can be refused.
+fn burst<'a, 'j: 'a>(
+    jobs: impl Iterator<Item = &'a CoveredJob<'j>>,
+    refusable: JobTest,
+    calls: impl IntoIterator<Item = (i64, f64)>,
+) -> f64 {
     let mut seconds: BTreeMap<i64, (f64, bool)> = BTreeMap::new();
+    calls.into_iter().for_each(|(at, count)| seconds.entry(at).or_insert((0.0, true)).0 += count);
     for job in jobs {
         for point in job.since(job.coverage.first_peak_second) {
             let (count, has_refusable) = seconds.entry(point.at()).or_default();

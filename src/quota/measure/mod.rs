@@ -1,5 +1,6 @@
 //! Applies the catalogue's rules to the activity, giving usage by subject. Nothing here knows a limit.
 
+mod calls;
 pub mod daily;
 pub mod ingest;
 pub mod job_counts;

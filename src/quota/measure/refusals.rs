@@ -1,9 +1,10 @@
-//! Gathers what each quota refused: jobs, ingestion requests, and the exporter's own queries.
+//! Gathers what each quota refused: jobs, ingestion requests, API calls, and the exporter's own queries.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
+use super::calls::{self, RefusedJobs};
 use super::job_counts::{self, JobCounts};
 use super::jobs::subject_of;
 use super::sum;
@@ -11,7 +12,7 @@ use crate::name::Name;
 use crate::quota::activity::{Activity, CoveredJob, Input};
 use crate::quota::catalogue::{self, entry::Quota};
 use crate::quota::errors::classify::classify;
-use crate::quota::reading::Windowed;
+use crate::quota::reading::{Windowed, Writer};
 use crate::quota::subject::SubjectRef;
 use crate::source::SourceId;
 use crate::source::ingest::RequestOutcome;
@@ -23,6 +24,8 @@ pub struct Refusals<'a> {
     /// The seconds that `recent` covers.
     pub recent_window: i64,
     pub jobs: Vec<&'a CoveredJob<'a>>,
+    /// Those whose calls were refused without leaving a job.
+    pub callers: Vec<Writer>,
     /// The views that show recent ones.
     pub sources: Vec<&'a SourceId>,
 }
@@ -56,9 +59,27 @@ pub fn count<'a>(activity: &'a Activity<'a>, inputs: &'a [Input<'a>]) -> (Vec<Jo
             refusals.jobs.push(job);
         }
     });
+    add_calls(&mut all, activity);
     add_requests(&mut all, activity);
     add_own_queries(&mut all, inputs);
     (counts, all)
+}
+
+fn add_calls<'a>(all: &mut ByQuota<'a>, activity: &'a Activity<'a>) {
+    if activity.calls.is_empty() {
+        return;
+    }
+    let refused = all.values().flat_map(HashMap::values).flat_map(|refusals| refusals.jobs.iter().copied());
+    let (mut jobs, reason) = (RefusedJobs::new(refused), Name::new("refusedCall"));
+    for logged in &activity.calls {
+        let Some(quota) = activity.tables.quota_that_refused_call(logged) else { continue };
+        let refused = jobs.unexplained(logged);
+        if refused.day > 0.0 {
+            let refusals = of(all, quota, calls::subject(quota.per, logged.call));
+            refusals.add(&reason, refused, logged.source.recent_window, None);
+            refusals.callers.push(Writer { refused, ..calls::writer(logged, 0.0) });
+        }
+    }
 }
 
 fn add_requests<'a>(all: &mut ByQuota<'a>, activity: &'a Activity<'a>) {

@@ -53,7 +53,7 @@ impl Writer {
         by_figures.then_with(|| self.id().cmp(&other.id()))
     }
 
-    fn id(&self) -> (&Option<Name>, &Name, &Option<Name>, &str) {
+    pub fn id(&self) -> (&Option<Name>, &Name, &Option<Name>, &str) {
         (&self.user, &self.job_project, &self.workload, self.kind.as_str())
     }
 }

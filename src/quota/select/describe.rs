@@ -11,7 +11,7 @@ use crate::quota::catalogue::entry::{Class, Count, Quota, Rule};
 use crate::quota::judge::{Verdict, cause};
 use crate::quota::measure::{Measurement, daily, ingest, writers};
 use crate::quota::policy::{Policy, Principals, QuotaPolicy};
-use crate::quota::reading::{Details, LimitSource, Reading, Status};
+use crate::quota::reading::{Details, LimitSource, Reading, Status, Writer};
 use crate::quota::subject::Per;
 use crate::time::MINUTE;
 
@@ -23,6 +23,22 @@ pub struct Describer<'a> {
     settings: QuotaPolicy<'a>,
     activity: &'a Activity<'a>,
     has_details: bool,
+}
+
+/// Adds those whom JOBS does not show.
+fn add_others(writers: &mut Vec<Writer>, quota: &Quota, verdict: &Verdict<'_>) {
+    let mut others = verdict.measurement.writers.clone();
+    for caller in verdict.refusals.iter().flat_map(|refusals| &refusals.callers) {
+        match others.iter_mut().find(|other| other.id() == caller.id()) {
+            Some(other) => other.refused += caller.refused,
+            None => others.push(caller.clone()),
+        }
+    }
+    writers.splice(..0, others);
+    // Whoever holds the slots or the shuffle comes before those who are refused for lack of them.
+    if quota.class != Class::Soft {
+        writers.sort_by(Writer::most_changed_first);
+    }
 }
 
 impl<'a> Describer<'a> {
@@ -49,7 +65,9 @@ impl<'a> Describer<'a> {
         }
         // Only jobs have labels to ask for.
         let has_jobs = !details.writers.is_empty();
-        details.writers.splice(..0, measurement.writers.iter().cloned());
+        if verdict.status > Status::Ok || self.has_details {
+            add_others(&mut details.writers, quota, &verdict);
+        }
         // A guess that only makes a subject high is not worth a query.
         if has_jobs && (self.policy.explains_all || verdict.status > Status::Throttled && !is_guess)
             || verdict.status.pages()
