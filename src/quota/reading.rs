@@ -35,6 +35,8 @@ pub struct Reading {
     pub errors: BTreeMap<Name, Windowed>,
     /// The seconds that `recent` covers in `errors`.
     pub recent_window: i64,
+    /// The refusals within the policy's `itemized_span`, the earliest first.
+    pub latest_refusals: Vec<Refusal>,
     pub cause: Option<Cause>,
     pub advice: Option<IngestAdvice>,
     pub details: Option<Box<Details>>,
@@ -76,6 +78,16 @@ pub enum Guess {
     NotLookedUp,
     TableIsGone,
     LookupFailed(Failure),
+}
+
+/// Some jobs or requests of one principal that were refused in one bucket of time.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub at: i64,
+    pub user: Option<Name>,
+    pub count: f64,
+    /// The usage at that moment. Only the first of a list has it, and only for a day's total.
+    pub usage: Option<f64>,
 }
 
 /// Whoever accounts for the rise, the queue or the refused jobs.

@@ -22,6 +22,8 @@ pub struct Policy {
     pub focus: Option<Selector>,
     /// Whether the workloads of every subject are asked for, and not only of those that are high.
     pub explains_all: bool,
+    /// Each reading lists the refusals of this many last seconds, provided that all principals may be named.
+    pub itemized_span: Option<i64>,
     pub top: usize,
     /// Subjects above this share of their limit are kept beyond the `top`, so that a gate sees them.
     pub keep_above: Option<f64>,
@@ -38,6 +40,7 @@ impl Default for Policy {
             ignore: Vec::new(),
             focus: None,
             explains_all: false,
+            itemized_span: None,
             top: 10,
             keep_above: None,
             max_series: 50_000,

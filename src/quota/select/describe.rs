@@ -105,6 +105,8 @@ impl<'a> Describer<'a> {
                     workloads: privacy::writers(details.workloads, principals),
                 })
             }),
+            latest_refusals: (self.policy.itemized_span.filter(|_| principals == Principals::All))
+                .map_or_else(Vec::new, |span| super::refused::latest(quota, &verdict, span)),
             recent_window: verdict.refusals.as_ref().map_or(0, |refusals| refusals.recent_window),
             errors: verdict.refusals.map(|refusals| refusals.by_reason).unwrap_or_default(),
         }

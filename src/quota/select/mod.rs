@@ -4,6 +4,7 @@
 pub mod cap;
 mod describe;
 mod privacy;
+mod refused;
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
