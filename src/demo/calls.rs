@@ -152,6 +152,12 @@ impl Demo {
         let filter = request.parameter("filter").unwrap_or_default();
         let all = self.world.series.iter();
         let wanted = all.filter(|series| series.project == project && filter.contains(series.metric.path()));
+        let groups = request.parameters.iter().filter(|(name, _)| *name == "aggregation.groupByFields");
+        // A series that is described by other labels cannot be summed by these.
+        let wanted = wanted.filter(|series| {
+            let is_label = |field: &String| series.labels.iter().any(|(label, _)| field.ends_with(label));
+            groups.clone().next().is_none_or(|(_, field)| is_label(field))
+        });
         let listed = wanted.map(|series| {
             let points = (ceil(start, MINUTE)..=end).step_by(MINUTE as usize).map(|at| {
                 let value = (series.value)(at - self.origin) as i64;

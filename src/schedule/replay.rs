@@ -207,7 +207,9 @@ impl Scheduler {
                 state.failure = cursor.load(state, step, rows_wanted).await.err();
                 (state.last_success, state.covered_window) = (Some(now), step);
                 // The days before the first step are folded into the ledger as they come.
-                if let Some(replay) = state.replay.as_mut().filter(|_| cursor.read_until < time) {
+                if let Some(replay) =
+                    state.replay.as_mut().filter(|_| cursor.read_until < time && state.failure.is_none())
+                {
                     replay.advance(&cursor.poll, cursor.read_until);
                 }
             });

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use crate::expose::families::{Label, Sink};
 use crate::name::Name;
+use crate::quota::subject::Subject;
 
 /// The labels whose values are our words or Google's. Any other is taken for a name, so that a new
 /// label cannot leak one.
@@ -42,6 +43,18 @@ impl Pseudonyms {
             known.insert(name.into(), pseudonym.clone());
             pseudonym
         })
+    }
+
+    pub fn replace(&mut self, label: &'static str, name: &mut Option<Name>) {
+        *name = name.as_ref().map(|name| self.of(label, name));
+    }
+
+    pub fn replace_in(&mut self, subject: &mut Subject) {
+        // Every field is named, so that a new one does not compile until it is dealt with.
+        let Subject { project, dataset, table, user, reservation, location: _, method: _ } = subject;
+        *project = self.of("project", project);
+        let names = [("dataset", dataset), ("table", table), ("user", user), ("reservation", reservation)];
+        names.into_iter().for_each(|(label, name)| self.replace(label, name));
     }
 }
 

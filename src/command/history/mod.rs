@@ -2,32 +2,72 @@
 
 mod anonymous;
 mod backfill;
+mod document;
+mod findings;
+mod incidents;
+mod json;
 mod openmetrics;
+mod outlook;
+mod peaks;
+mod requests;
+mod unread;
+mod uptime;
+mod wording;
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use self::anonymous::Pseudonyms;
+use self::findings::Findings;
+use self::wording::Room;
 use super::cli::{History, HistoryFormat};
 use super::setup::Setup;
 use super::terminal;
+use crate::google::Failure;
+use crate::human;
 use crate::quota::Readings;
 use crate::schedule::replay::Steps;
 use crate::schedule::{Purpose, Scheduler, Snapshot};
+use crate::source::advice::GET_CREDENTIALS;
+use crate::time::floor;
 
-pub async fn run(setup: Setup, options: &History) -> anyhow::Result<ExitCode> {
-    let Some(steps) = setup.steps else { anyhow::bail!("history needs --since") };
-    anyhow::ensure!(options.format == HistoryFormat::Openmetrics, "only --format openmetrics is built");
+const IN_A_TERMINAL: Room = Room { items: 20, has_charts: false };
+const ON_A_PAGE: Room = Room { items: 100, has_charts: true };
+
+pub async fn run(mut setup: Setup, options: &History) -> anyhow::Result<ExitCode> {
+    let Some(mut steps) = setup.steps else { anyhow::bail!("history needs --since") };
     let mut pseudonyms = options.anonymous.then(Pseudonyms::default);
-    let mut scheduler = setup.scheduler(Purpose::Replay(steps.until));
-    openmetrics::print(&mut scheduler, &setup, steps, pseudonyms.as_mut()).await?;
-    let snapshot = scheduler.snapshot();
-    for problem in snapshot.problems().filter(|problem| problem.source.kind.is_required) {
-        terminal::complain(&format!("cannot read {}: {}", problem.source.kind.name, problem.failure));
+    if options.format == HistoryFormat::Openmetrics {
+        let mut scheduler = setup.scheduler(Purpose::Replay(steps.last()));
+        openmetrics::print(&mut scheduler, &setup, steps, pseudonyms.as_mut()).await?;
+        for mut unread in unread::list(&scheduler.snapshot(), &BTreeMap::new()) {
+            pseudonyms.iter_mut().for_each(|names| unread.anonymize(names));
+            let message = human::printable(&format!("cannot read {unread}"));
+            if unread.kind.is_required { terminal::complain(&message) } else { terminal::warn(&message) }
+        }
+        return Ok(u8::from(scheduler.snapshot().unread().next().is_some()).into());
     }
-    Ok(u8::from(snapshot.unread().next().is_some()).into())
+
+    // A report covers what lies between its steps, so the first must not come after --since.
+    steps.since = floor(steps.since, steps.step);
+    findings::widen(&mut setup.config.policy, steps);
+    let mut scheduler = setup.scheduler(Purpose::Replay(steps.last()));
+    let mut findings =
+        Findings::gather(&mut scheduler, &setup, steps, options.format == HistoryFormat::Html).await?;
+    pseudonyms.iter_mut().for_each(|names| findings.anonymize(names));
+    match options.format {
+        HistoryFormat::Json => terminal::print_raw(format!("{:#}\n", json::render(&findings)).as_bytes())?,
+        HistoryFormat::Html => {
+            terminal::print_raw(format!("{}\n", wording::document(&findings, ON_A_PAGE)).as_bytes())?
+        }
+        HistoryFormat::Text | HistoryFormat::Openmetrics => {
+            wording::document(&findings, IN_A_TERMINAL).text().print()?
+        }
+    }
+    Ok(u8::from(!findings.is_whole()).into())
 }
 
 /// Runs the replay, with a progress bar if standard error is a terminal.
@@ -42,6 +82,12 @@ async fn replay(
         .with_finish(ProgressFinish::AndClear);
     progress.enable_steady_tick(Duration::from_millis(120));
     let counted = |time, snapshot: &Snapshot<'_>, readings| {
+        let is_blind =
+            time == steps.first() && !snapshot.sources.values().any(|state| state.ledger().is_some());
+        // Without a token every source fails alike, and one line says it all.
+        if is_blind && snapshot.problems().any(|problem| problem.failure.reason == Failure::CREDENTIALS) {
+            anyhow::bail!("there are no usable credentials. {GET_CREDENTIALS}");
+        }
         progress.inc(1);
         each(time, snapshot, readings)
     };
