@@ -9,13 +9,32 @@ services:
     read_only: true
     cap_drop: [ALL]
 
+  # This replays the demo's last week and exits, so that the graphs are full from the start.
+  history:
+    build: ../..
+    command: [history, --demo, --since, 7d, --format, openmetrics, --output, /history/demo.om]
+    # A new volume belongs to root.
+    user: "0:0"
+    environment: {TMPDIR: /history}
+    volumes: ["history:/history"]
+    network_mode: none
+    read_only: true
+    cap_drop: [ALL]
+
   prometheus:
     image: prom/prometheus:v3.5.0
+    entrypoint: [sh, /etc/prometheus/start.sh]
+    command: [/history/demo.om, --config.file=/etc/prometheus/prometheus.yml]
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./prometheus.yaml:/etc/prometheus/prometheus.yml:ro
       - ../../alerts/rules.yaml:/etc/prometheus/rules.yaml:ro
-    depends_on: [exporter, alertmanager]
+      - ./start-prometheus.sh:/etc/prometheus/start.sh:ro
+      - history:/history:ro
+    depends_on:
+      exporter: {condition: service_started}
+      alertmanager: {condition: service_started}
+      history: {condition: service_completed_successfully}
 
   alertmanager:
     image: prom/alertmanager:v0.28.1
@@ -39,3 +58,6 @@ services:
       - ./grafana/dashboards.yaml:/etc/grafana/provisioning/dashboards/dashboards.yaml:ro
       - ../../dashboards:/etc/grafana/dashboards:ro
     depends_on: [prometheus]
+
+volumes:
+  history:

@@ -196,6 +196,9 @@ pub struct History {
     /// Leave out every name of a project, table or principal, so that the output can be shared
     #[arg(long)]
     pub anonymous: bool,
+    /// Write to this file instead of standard output
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -103,6 +103,11 @@ impl Document {
         }
     }
 
+    /// It has the colour codes of a terminal.
+    pub fn into_text(self) -> String {
+        self.text
+    }
+
     pub fn print(&self) -> anyhow::Result<()> {
         print(&self.text)
     }

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 from harness.exporter import LOOPBACK, ROOT, eventually
-from harness.prometheus import free_address, prometheus, running
+from harness.prometheus import Prometheus, free_address, prometheus, running
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +35,13 @@ def address(services: dict, name: str) -> str:
 
 
 def test_every_port_is_on_loopback(services):
-    assert set(services) == {"exporter", "prometheus", "alertmanager", "grafana"}
-    assert [port["host_ip"] for service in services.values() for port in service["ports"]] == ["127.0.0.1"] * 4
+    assert set(services) == {"exporter", "history", "prometheus", "alertmanager", "grafana"}
+    ports = [port for service in services.values() for port in service.get("ports", [])]
+    assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 4
 
 
-def test_every_mount_exists_and_is_read_only(services):
-    volumes = [volume for service in services.values() for volume in service.get("volumes", [])]
+def test_every_mount_of_the_checkout_exists_and_is_read_only(services):
+    volumes = [each for service in services.values() for each in service.get("volumes", []) if each["type"] == "bind"]
     assert volumes
     assert [volume for volume in volumes if not (pathlib.Path(volume["source"]).exists() and volume["read_only"])] == []
 
@@ -49,6 +50,35 @@ def test_the_exporter_is_the_demo_built_from_this_checkout(services):
     exporter = services["exporter"]
     assert pathlib.Path(exporter["build"]["context"], exporter["build"]["dockerfile"]).samefile(ROOT / "Dockerfile")
     assert exporter["command"] == ["--demo", "--web.listen-address", f":{exporter['ports'][0]['target']}"]
+
+
+def test_prometheus_starts_with_the_demos_past_and_scrapes_on_from_it(services, offline, tmp_path):
+    """Runs both commands outside containers, on the last six hours, which is what the boards open with."""
+    history, server = services["history"], services["prometheus"]
+    assert history["build"] == services["exporter"]["build"]
+    assert server["depends_on"]["history"]["condition"] == "service_completed_successfully"
+    [shared] = history["volumes"]
+    assert shared | {"read_only": True} in server["volumes"]
+
+    def local(words: list[str]) -> list[str]:
+        return [word.replace(f"{shared['target']}/", f"{tmp_path}/") for word in words]
+
+    arguments = local(history["command"])
+    arguments[arguments.index("--since") + 1] = "375m"
+    assert offline.bare(*arguments).returncode == 0
+
+    target = {"targets": [f"127.0.0.1:{offline.serve('--demo').port}"]}
+    config = {"scrape_configs": [{"job_name": "live", "scrape_interval": "1s", "static_configs": [target]}]}
+    (tmp_path / "prometheus.yaml").write_text(yaml.safe_dump(config))
+    (shell, script), (file, config_flag), listen = server["entrypoint"], local(server["command"]), free_address()
+    assert mounted(server, config_flag.removeprefix("--config.file=")).name == "prometheus.yaml"
+    flags = [f"--config.file={tmp_path}/prometheus.yaml", f"--web.listen-address={listen}"]
+    command = ["env", f"TMPDIR={tmp_path}", shell, mounted(server, script), file, *flags]
+    with running(command, f"http://{listen}/-/ready", tmp_path / "prometheus.log"):
+        ask, orders = Prometheus(f"http://{listen}").query, 'quota="table_modifications_per_day", table="orders"'
+        [filled] = ask(f"count_over_time(max(bigquery_quota_usage{{{orders}}})[6h:1m])")
+        assert int(filled["value"][1]) >= 360
+        assert eventually(lambda: ask(f'bigquery_quota_usage{{job="live", {orders}}}'))
 
 
 def test_alertmanager_sends_nowhere(services):

@@ -15,9 +15,12 @@ mod uptime;
 mod wording;
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use self::anonymous::Pseudonyms;
@@ -39,10 +42,17 @@ const ON_A_PAGE: Room = Room { items: 100, has_charts: true };
 
 pub async fn run(mut setup: Setup, options: &History) -> anyhow::Result<ExitCode> {
     let Some(mut steps) = setup.steps else { anyhow::bail!("history needs --since") };
+    // A bad path must show before anything is billed.
+    let mut out: Box<dyn Write + Send> = match &options.output {
+        Some(path) => {
+            Box::new(File::create(path).with_context(|| format!("cannot write {}", path.display()))?)
+        }
+        None => Box::new(io::stdout()),
+    };
     let mut pseudonyms = options.anonymous.then(Pseudonyms::default);
     if options.format == HistoryFormat::Openmetrics {
         let mut scheduler = setup.scheduler(Purpose::Replay(steps.last()));
-        openmetrics::print(&mut scheduler, &setup, steps, pseudonyms.as_mut()).await?;
+        openmetrics::print(&mut scheduler, &setup, steps, pseudonyms.as_mut(), out).await?;
         for mut unread in unread::list(&scheduler.snapshot(), &BTreeMap::new()) {
             pseudonyms.iter_mut().for_each(|names| unread.anonymize(names));
             let message = human::printable(&format!("cannot read {unread}"));
@@ -58,15 +68,18 @@ pub async fn run(mut setup: Setup, options: &History) -> anyhow::Result<ExitCode
     let mut findings =
         Findings::gather(&mut scheduler, &setup, steps, options.format == HistoryFormat::Html).await?;
     pseudonyms.iter_mut().for_each(|names| findings.anonymize(names));
-    match options.format {
-        HistoryFormat::Json => terminal::print_raw(format!("{:#}\n", json::render(&findings)).as_bytes())?,
-        HistoryFormat::Html => {
-            terminal::print_raw(format!("{}\n", wording::document(&findings, ON_A_PAGE)).as_bytes())?
-        }
+    let text = match options.format {
+        HistoryFormat::Json => format!("{:#}\n", json::render(&findings)),
+        HistoryFormat::Html => format!("{}\n", wording::document(&findings, ON_A_PAGE)),
         HistoryFormat::Text | HistoryFormat::Openmetrics => {
-            wording::document(&findings, IN_A_TERMINAL).text().print()?
+            wording::document(&findings, IN_A_TERMINAL).text().into_text()
         }
-    }
+    };
+    terminal::ignore_closed_pipe(match (options.format, &options.output) {
+        (HistoryFormat::Text, None) => anstream::stdout().write_all(text.as_bytes()),
+        (HistoryFormat::Text, Some(_)) => write!(out, "{}", anstream::adapter::strip_str(&text)),
+        _ => out.write_all(text.as_bytes()),
+    })?;
     Ok(u8::from(!findings.is_whole()).into())
 }
 

@@ -1,6 +1,6 @@
 //! `history --format openmetrics`: the families of `/metrics` at every step, for Prometheus to import.
 
-use std::io;
+use std::io::Write;
 
 use super::anonymous::{Anonymous, Pseudonyms};
 use super::backfill::Backfill;
@@ -17,6 +17,7 @@ pub async fn print(
     setup: &Setup,
     steps: Steps,
     mut pseudonyms: Option<&mut Pseudonyms>,
+    out: Box<dyn Write + Send>,
 ) -> anyhow::Result<()> {
     let mut backfill = Backfill::new(steps);
     metrics::catalogue(&mut backfill, &setup.config.policy, setup.process.is_demo);
@@ -31,7 +32,7 @@ pub async fn print(
     })
     .await?;
     // Gigabytes take a while, and Ctrl-C is noticed on this thread.
-    terminal::ignore_closed_pipe(tokio::task::spawn_blocking(|| backfill.write(io::stdout().lock())).await?)
+    terminal::ignore_closed_pipe(tokio::task::spawn_blocking(|| backfill.write(out)).await?)
 }
 
 fn step(sink: &mut impl Sink, snapshot: &Snapshot<'_>, readings: &Readings) {
