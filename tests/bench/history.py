@@ -1,0 +1,152 @@
+"""CPU and memory of `history`. Usage: history.py [TABLES [JOBS_A_DAY [DAYS ...]]]"""
+
+import bisect
+import contextlib
+import datetime as dt
+import gzip
+import json
+import os
+import pathlib
+import random
+import select
+import subprocess
+import sys
+import tempfile
+import time
+
+from harness import wire
+from harness.engine import Engine
+from harness.exporter import BINARY, Exporter
+from harness.google import Google, Job
+from harness.past import TABLE_REFUSAL
+from harness.warehouse import MIB, Answer
+
+DAY, PAGE_ROWS, PROJECTS = 86_400, 10_000, 50
+ORGANIZATION = [{"project": "acme-team-0000", "locations": ["US"], "scope": "organization"}]
+# Each stands for the time of a row in the text that is made once for all days.
+TIMES = {"bucket": "@ended@", "first_created": "@created@", "first_started": "@created@"}
+
+
+def real_answers(engine: Engine) -> dict[str, Answer]:
+    """What ZetaSQL gives for a load and for a minute of ingestion, from which the rows are varied."""
+    with tempfile.TemporaryDirectory() as folder, Google(engine) as google:
+        google.world.loads(1, ended="1m")
+        google.world.streaming(minutes_ago=1)
+        google.world.write_api(minutes_ago=1)
+        with Exporter(pathlib.Path(folder), google.url) as exporter:
+            exporter.metrics()
+        return {job.source: job.answer for job in google.billed()}
+
+
+def project(table: int) -> str:
+    return f"acme-team-{table % PROJECTS:04}"
+
+
+def day_of_jobs(tables: int, jobs: int, chance: random.Random) -> list[tuple[int, dict]]:
+    """Every table is written each day, a few of them most of the time, and one is refused now and then."""
+    rows = []
+    for index in range(jobs):
+        table = index if index < tables else int(tables * chance.random() ** 2)
+        row = {
+            "owner": project(table),
+            "principal": f"pipeline-{table % 4}@{project(table)}.iam.gserviceaccount.com",
+            "destination_dataset": f"warehouse_{table % 12}",
+            "destination_name": f"events_{table}",
+        }
+        refusal = {"error_reason": TABLE_REFUSAL["reason"], "error_sample": f"\n{TABLE_REFUSAL['message']}"}
+        rows.append((chance.randrange(DAY), row | (refusal if index % 9973 == 0 else {})))
+    return rows
+
+
+def day_of_ingestion(tables: int, chance: random.Random) -> list[tuple[int, dict]]:
+    """One table in a thousand is streamed into all day."""
+    return [
+        (second, {"owner": project(table), "table_id": f"stream_{table}", "byte_count": chance.randrange(1 << 30)})
+        for table in range(max(1, tables // 1000))
+        for second in range(0, DAY, 60)
+    ]
+
+
+class SameEveryDay(Google):
+    """Answers each slice from one day of rows, which repeats."""
+
+    def __init__(self, engine: Engine, tables: int, jobs: int) -> None:
+        self.answers, self.days, chance = real_answers(engine), {}, random.Random(1)
+        super().__init__(engine)
+        made = {"jobs": day_of_jobs(tables, jobs, chance), "streaming": day_of_ingestion(tables, chance)}
+        for source, rows in made.items():
+            answer = self.answers[source]
+            sample = dict(zip([name for name, _ in answer.columns], answer.rows[0], strict=True))
+            sample |= {name: mark for name, mark in TIMES.items() if name in sample}
+            rows.sort(key=lambda row: row[0])
+            texts = [json.dumps(wire.row((sample | row).values()), separators=(",", ":")) for _, row in rows]
+            self.days[source] = [second for second, _ in rows], texts
+
+    def _submit(self, project: str, body: dict) -> Job:
+        answer = Answer([], [], [], 0, 20 * MIB, False)
+        job = Job(body["jobReference"], body["configuration"], answer, dt.datetime.now(dt.UTC), 0)
+        self.jobs[job.reference["jobId"]] = job
+        return job
+
+    def _results(self, job: Job, args: dict) -> bytes:
+        seconds, texts = self.days.get(job.source, ([], []))
+        parameters = dict(map(wire.named_parameter, job.configuration["query"]["queryParameters"]))
+
+        def rows_before(name: str) -> int:
+            days, second = divmod(int(parameters[name][1].timestamp()), DAY)
+            return days * len(seconds) + bisect.bisect_left(seconds, second)
+
+        def row(index: int) -> str:
+            days, index = divmod(index, len(seconds))
+            created = days * DAY + seconds[index]
+            ended = created + (4 if job.source == "jobs" else 0)
+            return texts[index].replace("@created@", str(created)).replace("@ended@", str(ended))
+
+        whole = range(rows_before("created_since"), rows_before("created_until")) if seconds else range(0)
+        start = int(args.get("pageToken", 0))
+        # BigQuery returns groups in no order.
+        page = [row(index) for index in whole[start : start + PAGE_ROWS]]
+        random.Random(start).shuffle(page)
+        fields = [wire.field(*column) for column in self.answers[job.source].columns]
+        head = {"jobComplete": True, "schema": {"fields": fields}, "totalRows": str(len(whole))}
+        head |= {"pageToken": str(start + PAGE_ROWS)} if start + PAGE_ROWS < len(whole) else {}
+        return gzip.compress(f'{json.dumps(head)[:-1]},"rows":[{",".join(page)}]}}'.encode(), 1)
+
+
+def measure(name: str, exporter: Exporter, days: int, look: str, *flags: object) -> None:
+    command = [BINARY, "history", *map(str, flags), "--since", f"{days}d", "--format", look]
+    started, size, peak = time.monotonic(), 0, 0
+    process = subprocess.Popen(command, env=exporter.environment, stdout=subprocess.PIPE)
+    # The peak that wait4 gives can be this script's own, which the child had until it ran the binary.
+    status = pathlib.Path(f"/proc/{process.pid}/status")
+    os.set_blocking(process.stdout.fileno(), False)
+    while (chunk := process.stdout.read(MIB)) != b"":
+        size += len(chunk or b"")
+        with contextlib.suppress(IndexError):
+            peak = int(status.read_text().split("VmHWM:")[1].split()[0])
+        select.select([process.stdout], [], [], 0.01)
+    _, code, used = os.wait4(process.pid, 0)
+    assert code == 0
+    cpu, wall = used.ru_utime + used.ru_stime, time.monotonic() - started
+    cells = [name, days, look, f"{cpu:.2f} s", f"{wall:.1f} s", f"{peak / 1024:.0f} MiB", f"{size / MIB:,.2f} MiB"]
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def main(tables: int = 10_000, jobs: int = 100_000, *periods: int) -> None:
+    print("\n| Replay | Days | Format | CPU | Elapsed | Peak memory | Output |\n" + "|---" * 7 + "|")
+    periods = periods or (10, 30)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        SameEveryDay(Engine(), tables, jobs) as google,
+        Exporter(pathlib.Path(folder), google.url) as exporter,
+    ):
+        exporter.configure(targets=ORGANIZATION)
+        for look in ("text", "openmetrics"):
+            measure("The demo", exporter, periods[-1], look, "--demo")
+            for days in periods:
+                name = f"{tables:,} tables, {jobs:,} jobs a day"
+                measure(name, exporter, days, look, "--config.file", exporter.config_file)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
