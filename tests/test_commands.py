@@ -57,7 +57,8 @@ def test_report_as_json_and_as_a_gate(exporter, world):
     assert report["quotas"][1]["cause"]["job_project"] == "acme-etl"
     assert report["remedy"]["quota"] == "table_modifications_per_day"
     # The update rate has no threshold, and does not close the gate.
-    assert exporter.run("report", "--fail-above", "0.85").returncode == 0
+    done = exporter.run("report", "--fail-above", "0.85")
+    assert done.returncode == 0 and "9 of 5 updates, nothing refused now" in done.stdout
 
 
 def test_report_does_not_pass_for_healthy_when_it_is_blind(exporter, google):

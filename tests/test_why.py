@@ -226,6 +226,7 @@ def test_the_workload_that_changed_comes_first_with_a_job_to_look_at(exporter, w
 @pytest.mark.parametrize(
     ("jobs", "said", "unsaid"),
     [
+        (LOAD | {"error": SPENT}, "First pause or slow loader@", "INSERT or MERGE"),
         (LOAD | {"error": SPENT}, "Batch small loads", "retries"),
         ({"statement": "ALTER_TABLE", "into": TABLE, "error": THROTTLED}, "one ALTER TABLE with many", "Batch small"),
         (LOAD | {"into": "acme-etl.d.orders__dbt_tmp", "error": SPENT}, "a fresh name", "Partition the table"),

@@ -139,6 +139,7 @@ pub fn bar(out: &mut Document, reading: &Reading) {
         None => format!("{:>15}  ", "?"),
     };
     let style = match reading.status {
+        Status::Ok if reading.is_full_without_harm() => PLAIN,
         Status::Ok => GOOD,
         Status::Throttled | Status::High => WARNING,
         Status::RunningOut | Status::Exhausted => BAD,

@@ -8,9 +8,10 @@ mod runbook;
 mod sources;
 mod subject;
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use hyper::StatusCode;
 
 use self::sources::SourceRow;
@@ -37,13 +38,17 @@ pub struct Site {
     /// What `jobs.list` shows in the projects whose JOBS view cannot be read.
     probed: Vec<Reading>,
     sources: Vec<SourceRow>,
+    /// How long ago the JOBS view that has waited longest was read.
+    age: Option<String>,
     cost: String,
     reload_succeeded: bool,
+    /// The whole report runs to megabytes, so a program that polls it must not have it rendered each time.
+    whole_report: OnceLock<Bytes>,
 }
 
 pub enum Answer {
     Html(StatusCode, String),
-    Json(Vec<u8>),
+    Json(Bytes),
     Text(StatusCode, String),
 }
 
@@ -62,17 +67,33 @@ impl Parameters {
 
 impl Site {
     pub fn new(snapshot: &Snapshot<'_>, readings: Arc<Readings>, process: &Process) -> Self {
-        let is_blind = snapshot.unread().any(|(id, state)| id.kind == &JOBS && state.problem().is_some());
-        let mut probed: Vec<Reading> = snapshot.probed().filter(|_| is_blind).cloned().collect();
+        let of_jobs = || snapshot.sources.iter().filter(|(id, _)| id.kind == &JOBS);
+        let blind: HashSet<&Name> = of_jobs()
+            .filter(|(_, state)| state.problem().is_some())
+            .map(|(id, _)| id.project.name())
+            .collect();
+        // Without a cause, the project that ran a table's jobs is not known.
+        let is_unseen =
+            |reading: &&Reading| match reading.cause.as_ref().and_then(|cause| cause.job_project.as_ref()) {
+                Some(project) => blind.contains(project),
+                None => {
+                    blind.contains(&reading.subject.project)
+                        || !blind.is_empty() && reading.subject.table.is_some()
+                }
+            };
+        let mut probed: Vec<Reading> = snapshot.probed().filter(is_unseen).cloned().collect();
         probed.sort_by(Reading::worst_first);
+        let ages = of_jobs().filter_map(|(_, state)| Some(snapshot.now.since(state.last_success?)));
         let [planned, allowed] = [snapshot.budget.planned, snapshot.budget.allowed].map(human::daily_cost);
         Self {
             context: Context::new(snapshot, &readings, process.is_demo, true),
             readings,
             probed,
             sources: sources::rows(snapshot),
+            age: ages.max().map(|age| human::span(age.as_secs_f64())),
             cost: format!("Polling now bills {planned}. The budget is {allowed}."),
             reload_succeeded: process.reload_succeeded,
+            whole_report: OnceLock::new(),
         }
     }
 
@@ -88,9 +109,7 @@ impl Site {
             "/" => overview::render(self, &parameters).map_err(Into::into),
             "/why" => subject::render(self, &parameters).map_err(Into::into),
             "/runbook" => runbook::render(self).map_err(Into::into),
-            "/api/v1/report" => serde_json::to_vec(&self.search(parameters.search()).as_json())
-                .map(Answer::Json)
-                .map_err(anyhow::Error::new),
+            "/api/v1/report" => self.report(parameters.search()).map(Answer::Json),
             _ => Ok(Answer::Text(StatusCode::NOT_FOUND, "Not found. Try /metrics.\n".into())),
         };
         rendered.unwrap_or_else(|error| {
@@ -98,6 +117,15 @@ impl Site {
                 StatusCode::INTERNAL_SERVER_ERROR,
                 format!("The page could not be rendered: {error}\n"),
             )
+        })
+    }
+
+    fn report(&self, search: &str) -> anyhow::Result<Bytes> {
+        let render = || serde_json::to_vec(&self.search(search).as_json()).map(Bytes::from);
+        Ok(match self.whole_report.get() {
+            _ if !search.is_empty() => render()?,
+            Some(report) => report.clone(),
+            None => render().map(|report| self.whole_report.get_or_init(|| report).clone())?,
         })
     }
 

@@ -25,6 +25,8 @@ pub struct Context {
     pub time: i64,
     pub is_past: bool,
     pub is_demo: bool,
+    /// It is false for a command, which polls only once.
+    pub is_serving: bool,
     /// The seconds for which a refusal counts as recent.
     pub recent_window: i64,
     pub account: Option<String>,
@@ -76,8 +78,7 @@ impl Note {
 }
 
 impl Context {
-    /// `will_poll_again` is false for a command, whose tables that are not looked up yet never will be.
-    pub fn new(snapshot: &Snapshot<'_>, readings: &Readings, is_demo: bool, will_poll_again: bool) -> Self {
+    pub fn new(snapshot: &Snapshot<'_>, readings: &Readings, is_demo: bool, is_serving: bool) -> Self {
         let views = snapshot.sources.iter().filter_map(|(source, state)| {
             let ledger = state.ledger()?;
             // A read of the present sees the second in which it starts.
@@ -100,7 +101,7 @@ impl Context {
         let mut gaps = failures(&unread);
         gaps.extend(switched_off(snapshot));
         gaps.extend(coverage(snapshot));
-        gaps.extend(left_out(snapshot, readings, will_poll_again));
+        gaps.extend(left_out(snapshot, readings, is_serving));
         gaps.sort_by_key(|gap| !gap.hides_refusals);
         let watched = snapshot.sources.keys().filter(|id| id.kind.is_required);
         let seen = views.iter().flat_map(|view| &view.projects);
@@ -108,6 +109,7 @@ impl Context {
             time: snapshot.past.unwrap_or(snapshot.now.wall),
             is_past: snapshot.past.is_some(),
             is_demo,
+            is_serving,
             recent_window: snapshot.recent_window(),
             account: snapshot.account.map(Into::into),
             targets: watched.map(SourceId::target).sorted().dedup().collect(),
@@ -193,11 +195,11 @@ fn coverage(snapshot: &Snapshot<'_>) -> Vec<Note> {
 }
 
 /// The tables and subjects that there was no room or no time for.
-fn left_out(snapshot: &Snapshot<'_>, readings: &Readings, will_poll_again: bool) -> Vec<Note> {
+fn left_out(snapshot: &Snapshot<'_>, readings: &Readings, is_serving: bool) -> Vec<Note> {
     let shed = snapshot.sources.values().filter_map(|state| Some(state.ledger()?.shed_tables())).sum();
     let requests = readings.attention.requests.iter().filter(|(id, _)| id.kind == &TABLES);
     // While serving, most requests only renew what is known.
-    let unknown = match will_poll_again {
+    let unknown = match is_serving {
         true => readings.attention.doubtful_tables,
         false => requests.map(|(_, requests)| requests.tables.len()).sum(),
     };

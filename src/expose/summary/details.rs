@@ -9,6 +9,7 @@ use crate::quota::Readings;
 use crate::quota::catalogue::diagnosis::{self, Query};
 use crate::quota::catalogue::entry::{Accuracy, Class, Raise};
 use crate::quota::reading::{LimitSource, Reading, Status, Writer};
+use crate::quota::select::MOST_WRITERS;
 use crate::quota::subject::Subject;
 use crate::source::jobs::JOBS;
 
@@ -22,7 +23,7 @@ pub struct InDepth<'a> {
     pub chart: Chart<'a>,
     pub chart_title: &'static str,
     /// Lists of writers under their titles. Those who changed most come first.
-    pub writers: Vec<(&'static str, Vec<WriterRow>)>,
+    pub writers: Vec<(String, Vec<WriterRow>)>,
     /// It is empty if there is nothing to mend.
     pub remedy: Vec<String>,
     /// Pairs of title and address.
@@ -111,7 +112,7 @@ fn basis(reading: &Reading) -> String {
     [Some(reading.quota.counts), accuracy, source, raise].into_iter().flatten().join(" ")
 }
 
-fn writers(reading: &Reading, context: &Context) -> Vec<(&'static str, Vec<WriterRow>)> {
+fn writers(reading: &Reading, context: &Context) -> Vec<(String, Vec<WriterRow>)> {
     let Some(details) = &reading.details else { return Vec::new() };
     // A project's quota has no location, but its jobs have one if the project works in only one.
     let views = diagnosis::views_by_location(reading, &JOBS, &context.views);
@@ -132,11 +133,20 @@ fn writers(reading: &Reading, context: &Context) -> Vec<(&'static str, Vec<Write
         })
     };
     let workloads = details.workloads.iter().filter(|_| has_labels);
+    let by_workload = match context.is_serving {
+        true => "The same jobs by workload, when their labels were last read",
+        false => "The same jobs by workload",
+    };
     let lists = [
         ("Who uses it, by what changed", details.writers.iter().map(|one| row(one, twin(one))).collect_vec()),
-        ("The same jobs by workload", workloads.map(|one| row(one, Some(one))).collect_vec()),
+        (by_workload, workloads.map(|one| row(one, Some(one))).collect_vec()),
     ];
-    lists.into_iter().filter(|(_, rows)| !rows.is_empty()).collect()
+    let titled = lists.into_iter().filter_map(|(title, rows)| match rows.len() {
+        0 => None,
+        MOST_WRITERS.. => Some((format!("{title} (the first {MOST_WRITERS})"), rows)),
+        _ => Some((title.into(), rows)),
+    });
+    titled.collect()
 }
 
 fn job_address(project: &str, location: &Location, id: &str) -> String {

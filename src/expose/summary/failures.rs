@@ -1,6 +1,6 @@
 //! Jobs and appends that failed, counted by table or project and not by quota.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::human;
 use crate::name::Name;
@@ -30,10 +30,8 @@ pub struct Failed<'a> {
 
 /// Those that alarm come first, and then those with the most recent failures.
 pub fn all(readings: &Readings) -> Vec<Failed<'_>> {
-    let is_down = |subject: &Subject, api: &str| {
-        let mut errors = readings.backend_errors.iter();
-        errors.any(|errors| errors.api == api && errors.area == subject.area())
-    };
+    let down: HashSet<_> = readings.backend_errors.iter().map(|errors| (&errors.area, errors.api)).collect();
+    let is_down = |subject: &Subject, api: &str| down.contains(&(&subject.area(), api));
     let mut all = Vec::new();
     for jobs in &readings.jobs {
         let mut by_reason: BTreeMap<&str, Windowed> = BTreeMap::new();

@@ -4,6 +4,7 @@ use crate::human;
 use crate::job::{JobType, Work};
 use crate::quota::catalogue::entry::{Class, Unit};
 use crate::quota::reading::{IngestAdvice, Reading, Writer};
+use crate::quota::select::PEOPLE;
 
 /// A writer is taken to retry in a loop if this share of its jobs failed.
 const RETRY_LOOP_SHARE: f64 = 0.1;
@@ -51,6 +52,14 @@ impl Evidence<'_> {
             let (name, failed) = (writer.name_in_words(), human::count(writer.failed));
             format!("Mend or stop the retries of {name}: {failed} of its jobs failed, and they count too.")
         })
+    }
+
+    /// The other steps take a change of code, for which a subject that pages has no time.
+    fn first_aid(&self) -> Option<String> {
+        let cause = self.reading.cause.as_ref().filter(|_| self.reading.status.pages())?;
+        let name = cause.workload.as_ref().or(cause.consumer.as_ref().filter(|name| **name != *PEOPLE))?;
+        let frees_room = matches!(self.reading.quota.class, Class::Daily | Class::Queue);
+        frees_room.then(|| format!("First pause or slow {name}, if that work can wait."))
     }
 
     /// The steps that only the kind of job or of table can suggest.
@@ -112,7 +121,7 @@ impl Reading {
         };
         let general = self.quota.remedy.iter().copied().filter(applies);
         let steps = seen.for_table().into_iter().chain(verdict).chain(general);
-        seen.retry_loop().into_iter().chain(steps.map(Into::into)).collect()
+        seen.retry_loop().or_else(|| seen.first_aid()).into_iter().chain(steps.map(Into::into)).collect()
     }
 }
 

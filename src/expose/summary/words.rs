@@ -8,6 +8,7 @@ use crate::human;
 use crate::name::Scope;
 use crate::quota::measure::reservations::Load;
 use crate::quota::measure::traffic::Flow;
+use crate::quota::policy::DEFAULT_WARNING;
 use crate::quota::reading::{Guess, Reading, Status, Windowed, Writer};
 use crate::quota::subject::Subject;
 use crate::source::SourceId;
@@ -57,14 +58,24 @@ impl Reading {
                 format!("{} of {}{caveat}", unit.show(usage), unit.show_named(limit))
             }
             (Some(usage), None) => unit.show_named(usage),
+            (None, _) if self.quota.is_measured() => "no usage seen now".into(),
             (None, _) => "usage cannot be seen".into(),
         }
+    }
+
+    /// Whether it is ok although it is nearly full, as a rate or a passing peak can be. That is no
+    /// trouble, but it must not look like room either.
+    pub fn is_full_without_harm(&self) -> bool {
+        self.status == Status::Ok && self.ratio() >= Some(DEFAULT_WARNING)
     }
 
     pub fn outlook_in_words(&self) -> Option<String> {
         match self.time_to_limit {
             Some(0.0) => Some("at the limit".into()),
             Some(seconds) => Some(format!("limit in {}", human::span(seconds))),
+            None if self.sustained.is_none() && self.is_full_without_harm() => {
+                Some("nothing refused now".into())
+            }
             None => self.sustained_ratio().map(|ratio| format!("{} sustained", human::percent(ratio))),
         }
     }

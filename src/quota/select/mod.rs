@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use self::describe::Describer;
-pub use self::privacy::PEOPLE;
+pub use self::privacy::{MOST_WRITERS, PEOPLE};
 use super::Readings;
 use super::activity::Activity;
 use super::catalogue::RESERVATION_SLOTS;

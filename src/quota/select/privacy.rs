@@ -12,7 +12,7 @@ use crate::quota::subject::Subject;
 
 /// Stands for every principal that is not named.
 pub static PEOPLE: LazyLock<Name> = LazyLock::new(|| "people".into());
-const MOST_WRITERS: usize = 10;
+pub const MOST_WRITERS: usize = 10;
 
 fn published(name: &Name, principals: Principals) -> &Name {
     match principals {
