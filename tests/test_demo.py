@@ -43,6 +43,8 @@ def test_the_story_holds_whenever_it_starts_and_comes_again(offline, start, days
     assert sustained == pytest.approx(0.85, 0.02)
     assert page.usage("dml_queued_per_table", table="customers") >= 16
     assert page.value("errors", "table_update_rate", window="15m") > 0
+    assert page.value("status", "reservation_slots", reservation="dashboards") == 2
+    assert page.value("bigquery_reservation_pending_jobs") >= 100
     assert 14 < page.value("time_to_limit_seconds", "partitions_per_table", table="access_logs") / 86400 < 28
 
     page = demo_page(offline, start, dt.timedelta(days=days, minutes=50))

@@ -37,6 +37,7 @@ impl Demo {
             [_, _, "datasets", dataset, "tables", table] => self.table(&format!("{dataset}.{table}"), now),
             [_, project, .., service, "quotaInfos"] => self.quota_infos(project, service),
             [_, project, "timeSeries"] => self.time_series(project, request),
+            [_, _, "locations", _, "reservations"] => self.reservations(),
             // Any other list is empty.
             _ => json!({}),
         };
@@ -110,7 +111,7 @@ impl Demo {
                 "reservation_id": jobs.reservation_id(),
                 "query": {
                     "statementType": jobs.is_query().then_some(jobs.kind),
-                    "totalBytesBilled": if is_done && jobs.is_query() { jobs.bytes as i64 } else { 0 },
+                    "totalBytesBilled": if is_done && jobs.is_query() { (jobs.bytes)(at) as i64 } else { 0 },
                 },
             },
         })
@@ -143,6 +144,12 @@ impl Demo {
             })
         });
         json!({"quotaInfos": infos.collect::<Value>()})
+    }
+
+    fn reservations(&self) -> Value {
+        let all =
+            self.world.reservations.iter().map(|(name, slots)| json!({"name": name, "slotCapacity": slots}));
+        json!({"reservations": all.collect::<Value>()})
     }
 
     fn time_series(&self, project: &str, request: &Request) -> Value {

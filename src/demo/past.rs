@@ -18,7 +18,7 @@ const PARTITION_MODIFICATIONS: DailyLimit = DailyLimit {
 };
 const BYTES_OF_A_USER: DailyLimit = DailyLimit {
     limit: QUOTA_OF_A_USER,
-    amount: |jobs, _| jobs.bytes,
+    amount: |jobs, at| (jobs.bytes)(at),
     refusal: (
         "quotaExceeded",
         "Custom quota exceeded: Your usage exceeded the custom quota for QueryUsagePerUserPerDay, which \

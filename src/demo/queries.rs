@@ -138,7 +138,7 @@ impl Demo {
                     ("first_created", number(created)),
                     ("first_started", started.and_then(number)),
                     ("job_count", number(count)),
-                    ("byte_count", number((jobs.bytes * f64::from(count)) as u64)),
+                    ("byte_count", number(((jobs.bytes)(at) * f64::from(count)) as u64)),
                     ("partition_count", number(partitions.max(1) * count)),
                     ("most_partitions", number(partitions)),
                 ]);
@@ -147,24 +147,30 @@ impl Demo {
     }
 
     fn timeline(&self, scan: &mut Scan<'_>) {
+        let has_principals = scan.query.sql.contains("user_email");
         for timeline in &self.world.timelines {
             if !scan.covers(&timeline.project, "US") {
                 continue;
             }
+            let (reservation, user) = timeline.share.unzip();
             for at in (ceil(scan.since(), MINUTE)..scan.horizon).step_by(MINUTE as usize) {
                 let Some(minute) = (timeline.minute)(at - self.origin) else { continue };
                 let [interactive, batch, slots] =
                     [minute.queued_interactive, minute.queued_batch, minute.slots].map(|it| it as i64);
+                let slot_ms = |applies: bool| number(if applies { slots * 1000 * MINUTE } else { 0 });
                 scan.emit([
                     ("owner", text(&*timeline.project)),
-                    ("is_share", None),
+                    ("is_share", text(reservation.and(Some("true")))),
+                    ("share_reservation", text(reservation)),
+                    ("share_principal", text(user.filter(|_| has_principals))),
+                    ("share_statement", text(reservation.and(Some("SELECT")))),
                     ("bucket", number(at)),
                     ("first_created", number(at)),
                     ("peak_pending", number(interactive + batch)),
                     ("peak_interactive", number(interactive)),
                     ("peak_batch", number(batch)),
-                    ("on_demand_slot_ms", number(slots * 1000 * MINUTE)),
-                    ("reserved_slot_ms", None),
+                    ("on_demand_slot_ms", slot_ms(reservation.is_none())),
+                    ("reserved_slot_ms", slot_ms(reservation.is_some())),
                     ("peak_shuffle", number(minute.shuffle_ratio)),
                 ]);
             }

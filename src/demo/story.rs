@@ -1,8 +1,9 @@
 //! The demo's ordinary days and its present. Times are seconds from its height, when the demo starts.
 //!
 //! A backfill has run away for three hours and is about to spend its table's modifications. Streaming
-//! sits at 85%. MERGE statements queue on one table, another is updated too fast, and an analyst is
-//! eating into a custom query quota. Ordinary days have few jobs, so that a month is quick to replay.
+//! sits at 85%. MERGE statements queue on one table, another is updated too fast, an analyst is eating
+//! into a custom query quota, and dashboards wait behind a full reservation. Ordinary days have few
+//! jobs, so that a month is quick to replay.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -59,8 +60,9 @@ pub fn world() -> World {
     let mut jobs = MODIFICATIONS.apply(orders, -4 * HOUR..DAY);
     jobs.extend(ordinary_jobs());
     jobs.extend(present_jobs().into_iter().map(again));
-    let timeline = Timeline { project: ANALYTICS.into(), minute: Arc::new(analytics_minute) };
+    let timeline = Timeline::of(ANALYTICS, analytics_minute);
     let mut world = World { jobs, timelines: vec![timeline], flows: flows(), ..World::default() };
+    add_reservation(&mut world);
     add_facts(&mut world);
     world
 }
@@ -137,6 +139,38 @@ fn analytics_minute(at: i64) -> Option<Minute> {
         slots: 620.0 + 480.0 * load + 160.0 * ripple(at + 700),
         shuffle_ratio: (18.0 + 16.0 * load + 9.0 * ripple(at + 300)).round() / 100.0,
     })
+}
+
+/// A scoring run takes all the slots that the dashboards leave, and their queries start to wait.
+fn add_reservation(world: &mut World) {
+    const ID: &str = "demo-admin:US.dashboards";
+    const SLOTS: f64 = 500.0;
+    const LOOKER: &str = "looker@demo-events.iam.gserviceaccount.com";
+    const SCORING: &str = "scoring@demo-events.iam.gserviceaccount.com";
+    const FULL: Range<i64> = -45 * MINUTE..HOUR;
+    let queries = |user| Jobs { reservation: Some(ID), ..Jobs::new(EVENTS, user, "SELECT") };
+    let again = |jobs: Jobs| Jobs { cycle: Some(CYCLE), ..jobs };
+    let waiting = queries(LOOKER).during(FULL.start..FULL.end - 18 * MINUTE).every(3 * MINUTE).count(20);
+    world.jobs.extend([
+        queries(LOOKER).during(LATELY).count(20),
+        again(queries(SCORING).once(FULL.start).taking(0, FULL.end - FULL.start)),
+        again(waiting.taking(18 * MINUTE, MINUTE)),
+    ]);
+    let of_dashboards = |at: i64| (140.0 + 40.0 * ripple(at)).round();
+    let using = |slots: f64| Minute { slots, ..Minute::default() };
+    let is_full = |at: i64| FULL.contains(&phase(at));
+    let dashboards = Timeline::of(EVENTS, move |at| LATELY.contains(&at).then(|| using(of_dashboards(at))));
+    let scoring = Timeline::of(EVENTS, move |at| is_full(at).then(|| using(SLOTS - of_dashboards(at))));
+    let queue = move |at: i64| {
+        let batches = (phase(at) - FULL.start).min(FULL.end - phase(at)) / (3 * MINUTE) + 1;
+        is_full(at).then(|| Minute { queued_interactive: 20.0 * batches.min(6) as f64, ..Minute::default() })
+    };
+    world.timelines.extend([
+        Timeline { share: Some((ID, LOOKER)), ..dashboards },
+        Timeline { share: Some((ID, SCORING)), ..scoring },
+        Timeline::of(EVENTS, queue),
+    ]);
+    world.reservations.push(("dashboards", SLOTS as i64));
 }
 
 pub fn flow(

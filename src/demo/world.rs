@@ -27,6 +27,8 @@ pub struct World {
     pub tables: Vec<(&'static str, Curve<Value>)>,
     /// The project, the id and the bytes of each custom query quota.
     pub query_quotas: Vec<(&'static str, &'static str, f64)>,
+    /// The name and the slots of each reservation.
+    pub reservations: Vec<(&'static str, i64)>,
     pub series: Vec<Series>,
     /// The APIs that refuse every call about a project.
     pub closed: Vec<(&'static str, Api)>,
@@ -55,7 +57,7 @@ pub struct Jobs {
     pub waits: i64,
     pub runs: i64,
     /// The bytes and the partitions of each job.
-    pub bytes: f64,
+    pub bytes: Curve,
     pub partitions: Curve,
     pub error: Option<Error>,
 }
@@ -77,7 +79,7 @@ impl Jobs {
             count: Arc::new(|_| 1.0),
             waits: 0,
             runs: 0,
-            bytes: 0.0,
+            bytes: Arc::new(|_| 0.0),
             partitions: Arc::new(|_| 1.0),
             error: None,
         }
@@ -116,7 +118,7 @@ impl Jobs {
     }
 
     pub fn bytes(self, bytes: f64) -> Self {
-        Self { bytes, ..self }
+        Self { bytes: Arc::new(move |_| bytes), ..self }
     }
 
     pub fn partitions(self, partitions: impl Fn(i64) -> f64 + Send + Sync + 'static) -> Self {
@@ -168,7 +170,16 @@ impl Jobs {
 #[derive(Clone)]
 pub struct Timeline {
     pub project: Name,
+    /// The reservation and the principal whose queries these are. It is `None` for the whole project,
+    /// whose slots are those on demand.
+    pub share: Option<(&'static str, &'static str)>,
     pub minute: Curve<Option<Minute>>,
+}
+
+impl Timeline {
+    pub fn of(project: &str, minute: impl Fn(i64) -> Option<Minute> + Send + Sync + 'static) -> Self {
+        Self { project: project.into(), share: None, minute: Arc::new(minute) }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
