@@ -1,5 +1,6 @@
 //! The loop of `serve`: polls, evaluates, tells the scheduler what the readings call for, and renders.
 
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +10,8 @@ use tokio::time::{Instant, sleep_until};
 use super::Process;
 use super::pages::{self, Evaluated, Pages};
 use super::server::Server;
-use crate::schedule::{Ageing, Scheduler};
+use crate::quota::Readings;
+use crate::schedule::{Ageing, Scheduler, Snapshot};
 
 /// While nothing is polled, pages are rendered this often, so that expiry and health stay current.
 const IDLE_PAUSE: Duration = Duration::from_secs(10);
@@ -17,21 +19,57 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// With many views a poll is always ending, so a rendering waits for several of them.
 const PAUSE_FOR_EACH_VIEW: Duration = Duration::from_millis(15);
 
-pub struct Publisher {
-    server: Arc<Server>,
+/// Where the readings go. For `serve` that is the server's pages.
+pub trait Output {
+    /// How many series it has beside the readings, which count toward `series.max`.
+    fn other_series(&self, snapshot: &Snapshot<'_>, process: &Process) -> usize;
+    /// Shows new readings, or else the last ones again with the sources' present health.
+    fn show(
+        &mut self,
+        readings: Option<Readings>,
+        snapshot: &Snapshot<'_>,
+        process: &Process,
+    ) -> io::Result<()>;
+    fn clear(&mut self);
+}
+
+impl Output for Arc<Server> {
+    fn other_series(&self, snapshot: &Snapshot<'_>, process: &Process) -> usize {
+        pages::without_readings(snapshot, process).1
+    }
+
+    fn show(
+        &mut self,
+        readings: Option<Readings>,
+        snapshot: &Snapshot<'_>,
+        process: &Process,
+    ) -> io::Result<()> {
+        let shown = || Some(self.pages.load_full()?.evaluated.clone());
+        let evaluated = readings.map(Evaluated::new).or_else(shown).ok_or(io::ErrorKind::NotFound)?;
+        self.pages.store(Some(Arc::new(Pages::render(evaluated, snapshot, process)?)));
+        Ok(())
+    }
+
+    fn clear(&mut self) {
+        self.pages.store(None);
+    }
+}
+
+pub struct Publisher<O = Arc<Server>> {
+    pub output: O,
     /// When the pages are next due if the readings are out of date, and if they are not.
     due_if_outdated: Instant,
     due_if_idle: Instant,
     /// Whether a poll or a reload has come since the last evaluation.
     pub is_outdated: bool,
-    /// What time had done to each source when the readings were evaluated.
-    ageing: Vec<Ageing>,
+    /// What time had done to each source when the readings that are shown were evaluated.
+    ageing: Option<Vec<Ageing>>,
 }
 
-impl Publisher {
-    pub fn new(server: Arc<Server>) -> Self {
+impl<O: Output> Publisher<O> {
+    pub fn new(output: O) -> Self {
         let now = Instant::now();
-        Self { server, due_if_outdated: now, due_if_idle: now, is_outdated: true, ageing: Vec::new() }
+        Self { output, due_if_outdated: now, due_if_idle: now, is_outdated: true, ageing: None }
     }
 
     /// Lets the scheduler take a step, or renders the pages if they are due. It is safe to cancel.
@@ -48,13 +86,12 @@ impl Publisher {
     pub fn publish(&mut self, scheduler: &mut Scheduler, process: &Process) {
         let started = Instant::now();
         // This runs on the thread that polls, so that it reuses the memory that the polls free.
-        let pages =
-            catch_unwind(AssertUnwindSafe(|| self.render(scheduler, process))).ok().and_then(Result::ok);
-        if pages.is_none() {
+        if !matches!(catch_unwind(AssertUnwindSafe(|| self.render(scheduler, process))), Ok(Ok(()))) {
             tracing::error!("the pages could not be rendered");
+            // No page is better than an old one: a failing scrape alerts, and a frozen page would not.
+            self.output.clear();
+            self.ageing = None;
         }
-        // No page is better than an old one: a failing scrape alerts, and a frozen page would not.
-        self.server.pages.store(pages.map(Arc::new));
 
         // Large pages are rendered less often: a tenth of the time at most, and far less when idle.
         let (took, now, snapshot) = (started.elapsed(), Instant::now(), scheduler.snapshot());
@@ -65,20 +102,16 @@ impl Publisher {
         self.is_outdated = false;
     }
 
-    fn render(&mut self, scheduler: &mut Scheduler, process: &Process) -> std::io::Result<Pages> {
+    fn render(&mut self, scheduler: &mut Scheduler, process: &Process) -> io::Result<()> {
         let snapshot = scheduler.snapshot();
-        let ageing = snapshot.ageing();
-        let current = self.server.pages.load_full().filter(|_| !self.is_outdated && ageing == self.ageing);
-        let evaluated = match current {
-            Some(pages) => pages.evaluated.clone(),
-            None => {
-                let readings = snapshot.evaluate(pages::without_readings(&snapshot, process).1, true);
-                tracing::debug!(readings = readings.quotas.len(), "evaluated");
-                scheduler.attend(&readings.attention);
-                Evaluated::new(readings)
-            }
-        };
+        let ageing = Some(snapshot.ageing());
+        let readings = (self.is_outdated || ageing != self.ageing)
+            .then(|| snapshot.evaluate(self.output.other_series(&snapshot, process), true));
+        if let Some(readings) = &readings {
+            tracing::debug!(readings = readings.quotas.len(), "evaluated");
+            scheduler.attend(&readings.attention);
+        }
         self.ageing = ageing;
-        Pages::render(evaluated, &scheduler.snapshot(), process)
+        self.output.show(readings, &scheduler.snapshot(), process)
     }
 }

@@ -17,16 +17,19 @@ use crate::source::own_jobs::OwnJob;
 use crate::time;
 
 const DAY: Duration = Duration::from_hours(24);
-/// Other views are slowed to this before `jobs` is slowed at all.
+/// Other views are slowed to this before `jobs` is slowed past the regular interval.
 const SLOWED_INTERVAL: Duration = Duration::from_mins(30);
 /// This share of the budget is planned. The rest is for polls that bill more than their last.
 const PLANNED_SHARE: f64 = 0.97;
-/// Cold reads may take this share of the budget over a day, and this much of it at once.
-const COLD_SHARE: f64 = 0.4;
-const COLD_BURST: f64 = 0.05;
+/// The cold reads of the views. A restart or two fit in at once.
+const OF_VIEWS: Bucket = Bucket { daily_share: 0.4, burst: 0.15 };
+/// The queries for workloads only name a cause, so they must not crowd out the polls that follow it.
+const OF_WORKLOADS: Bucket = Bucket { daily_share: 0.15, burst: 0.05 };
 /// Warm polls keep this share whatever the cold reads have cost, so that the exporter is never blind.
 const LEAST_WARM_SHARE: f64 = 0.25;
 const RECHECKS_A_DAY: f64 = 4.0;
+/// Warm polls make up for a cold read within this long. A whole day would be too late for that day.
+const REPAYMENT: i64 = 6 * time::HOUR;
 
 /// How often a view is to be read if the budget allows, and what that costs.
 pub struct Demand {
@@ -34,6 +37,31 @@ pub struct Demand {
     pub interval: Duration,
     pub warm_bytes: f64,
     pub cold_bytes: f64,
+}
+
+/// The shares of the budget that some cold reads may take over a day, and at once.
+struct Bucket {
+    daily_share: f64,
+    burst: f64,
+}
+
+struct ColdRead {
+    at: i64,
+    bytes: f64,
+    is_of_view: bool,
+}
+
+/// Whether the budget allows a cold read now.
+#[derive(Clone, Copy)]
+pub struct Room {
+    /// Only earlier runs count against these, so that the first reads of a run do not hold one another up.
+    pub for_first_reads: bool,
+    pub for_views: bool,
+    pub for_workloads: bool,
+}
+
+impl Room {
+    pub const AMPLE: Self = Self { for_first_reads: true, for_views: true, for_workloads: true };
 }
 
 /// All figures are bytes a day. Times are seconds since the start, and negative for earlier runs.
@@ -45,8 +73,8 @@ pub struct Budget {
     pub planned: f64,
     /// For how many projects Cloud Monitoring is read. It is paid for apart from the budget.
     monitored: usize,
-    /// The time and the bytes of each cold read of the last day, in order.
-    cold_reads: Vec<(i64, f64)>,
+    /// Those of the last day, in order.
+    cold_reads: Vec<ColdRead>,
     /// The job ids, times and bytes of earlier runs' cold reads that no source has been charged with yet.
     earlier_runs: Vec<(String, i64, u64)>,
 }
@@ -83,8 +111,9 @@ impl Budget {
         (self.floor, self.allowed, self.monitored) = (floor, allowed, monitored);
     }
 
-    pub(super) fn charge_cold_read(&mut self, at: i64, bytes: u64) {
-        self.cold_reads.insert(self.cold_reads.partition_point(|(time, _)| *time <= at), (at, bytes as f64));
+    pub(super) fn charge_cold_read(&mut self, source: &SourceId, at: i64, bytes: u64) {
+        let read = ColdRead { at, bytes: bytes as f64, is_of_view: source.kind.view().is_some() };
+        self.cold_reads.insert(self.cold_reads.partition_point(|read| read.at <= at), read);
     }
 
     pub(super) fn remember_earlier_runs(&mut self, jobs: &[OwnJob], now: i64) {
@@ -101,27 +130,39 @@ impl Budget {
         let prefix = source.cold_job_prefix();
         let reads: Vec<_> = self.earlier_runs.extract_if(.., |(id, ..)| id.starts_with(&prefix)).collect();
         reads.iter().for_each(|(_, at, bytes)| {
-            self.charge_cold_read(*at, source.kind.least_billed_bytes.max(*bytes))
+            self.charge_cold_read(source, *at, source.kind.least_billed_bytes.max(*bytes))
         });
         !reads.is_empty()
     }
 
-    pub(super) fn has_room_for_cold_reads(&self, now: i64) -> bool {
-        let drain = self.allowed * COLD_SHARE / time::DAY as f64;
-        let reads = self.cold_reads.iter().copied().chain([(now, 0.0)]);
-        let (_, level) = reads.fold((now, 0.0), |(last, level): (i64, f64), (at, bytes)| {
-            (at, (level - drain * (at - last).max(0) as f64).max(0.0) + bytes)
-        });
-        level <= self.allowed * COLD_BURST
+    pub(super) fn room(&self, now: i64) -> Room {
+        let has_room = |bucket: Bucket, counts: fn(&ColdRead) -> bool| {
+            let drain = self.allowed * bucket.daily_share / time::DAY as f64;
+            let reads = self.cold_reads.iter().filter(|read| counts(read)).map(|read| (read.at, read.bytes));
+            let (_, level) =
+                reads.chain([(now, 0.0)]).fold((now, 0.0), |(last, level): (i64, f64), (at, bytes)| {
+                    (at, (level - drain * (at - last).max(0) as f64).max(0.0) + bytes)
+                });
+            level <= self.allowed * bucket.burst
+        };
+        Room {
+            for_first_reads: has_room(OF_VIEWS, |read| read.is_of_view && read.at <= 0),
+            for_views: has_room(OF_VIEWS, |read| read.is_of_view),
+            for_workloads: has_room(OF_WORKLOADS, |read| !read.is_of_view),
+        }
     }
 
     /// Returns one interval for each demand.
     pub(super) fn plan(&mut self, demands: &[Demand], regular_interval: Duration, now: i64) -> Vec<Duration> {
-        self.cold_reads.retain(|(at, _)| now - at < time::DAY);
+        self.cold_reads.retain(|read| now - read.at < time::DAY);
         // A recheck takes the turn of a warm poll, so only what it costs beyond one is counted.
         let extra: f64 = demands.iter().map(|demand| (demand.cold_bytes - demand.warm_bytes).max(0.0)).sum();
-        let expected = (extra * RECHECKS_A_DAY).min(self.allowed * COLD_SHARE);
-        let spent: f64 = self.cold_reads.iter().map(|(_, bytes)| bytes).sum();
+        let expected = (extra * RECHECKS_A_DAY).min(self.allowed * OF_VIEWS.daily_share);
+        let daily_rate = |span: i64| {
+            let within = self.cold_reads.iter().filter(|read| now - read.at < span);
+            within.map(|read| read.bytes).sum::<f64>() * (time::DAY / span) as f64
+        };
+        let spent = daily_rate(time::DAY).max(daily_rate(REPAYMENT));
         // A day holds one more poll than it has intervals.
         let round: f64 = demands.iter().map(|demand| demand.warm_bytes).sum();
         let cold = spent.max(expected).min(self.allowed * (PLANNED_SHARE - LEAST_WARM_SHARE));
@@ -141,6 +182,7 @@ fn slow_down(demands: &[Demand], budget: f64, regular_interval: Duration) -> (Ve
     };
     let steps = [
         (false, regular_interval),
+        (true, regular_interval),
         (false, SLOWED_INTERVAL),
         (true, SLOWED_INTERVAL),
         (false, DAY),
@@ -189,6 +231,7 @@ mod tests {
     fn jobs_are_slowed_last() {
         assert_eq!(minutes([true, false, false, false], 50.0), [1, 5, 5, 5]);
         assert_eq!(minutes([true, true, true, true], 50.0), [1, 2, 2, 2]);
+        assert_eq!(minutes([true, false, false, false], 25.0), [2, 5, 5, 5]);
         assert_eq!(minutes([false; 4], 10.0), [5, 12, 12, 12]);
         assert_eq!(minutes([false; 4], 4.0), [13, 30, 30, 30]);
         assert_eq!(minutes([false; 4], 0.001), [1440; 4]);

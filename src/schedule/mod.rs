@@ -17,7 +17,7 @@ use std::time::Duration;
 use itertools::{Itertools, izip};
 use tokio::task::{JoinError, JoinSet};
 
-use self::budget::Budget;
+use self::budget::{Budget, Room};
 use self::reads::Read;
 pub use self::snapshot::{Ageing, Problem, Snapshot};
 use self::state::Run;
@@ -37,8 +37,8 @@ use crate::source::{Outcome, Poll, Settings, SourceId};
 use crate::time::{self, Clock, Moment};
 
 /// The longest that a jump of the wall clock goes unnoticed.
-const LONGEST_STEP: Duration = Duration::from_secs(1);
-/// This many queries run at once, and as many calls again. Google limits the queries for each user.
+const LONGEST_STEP: Duration = Duration::from_secs(10);
+/// At least this many queries run at once, and as many polls of the free APIs.
 const POLLS_AT_ONCE: usize = 3;
 /// A poll stops counting toward that number after this long, so that hung ones cannot block the rest.
 const COUNTED_FOR: Duration = Duration::from_secs(15);
@@ -57,6 +57,15 @@ pub enum Purpose {
     Replay(i64),
 }
 
+/// What has to be worked out again after a poll.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Outdated {
+    Nothing,
+    Cadences,
+    /// The poll has found names that can call for other sources.
+    Sources,
+}
+
 type Sources = BTreeMap<SourceId, SourceState>;
 
 pub struct Scheduler {
@@ -70,7 +79,8 @@ pub struct Scheduler {
     polls: JoinSet<Outcome>,
     attention: Attention,
     budget: Budget,
-    queries_at_once: usize,
+    /// How many polls of the free APIs may run at once, and how many queries.
+    at_once: [usize; 2],
     /// The account that the exporter runs as, once a poll has shown it.
     account: Arc<OnceLock<String>>,
 }
@@ -101,7 +111,7 @@ impl Scheduler {
             polls: JoinSet::new(),
             attention: Attention::default(),
             budget: Budget::default(),
-            queries_at_once: POLLS_AT_ONCE,
+            at_once: [POLLS_AT_ONCE; 2],
             account: Arc::default(),
         };
         scheduler.reconcile();
@@ -188,10 +198,10 @@ impl Scheduler {
         while let Some(poll) = self.polls.try_join_next_with_id() {
             ended.push(self.finish(poll));
         }
-        if ended.iter().flatten().any(|(_, has_new_names)| *has_new_names) {
-            self.reconcile();
-        } else {
-            self.replan();
+        match ended.iter().flatten().map(|(_, outdated)| *outdated).max() {
+            Some(Outdated::Sources) => self.reconcile(),
+            Some(Outdated::Cadences) => self.replan(),
+            Some(Outdated::Nothing) | None => {}
         }
         ended.iter().flatten().any(|(id, _)| id.kind.feeds_readings)
     }
@@ -199,6 +209,11 @@ impl Scheduler {
     /// The seconds since the start, which is the budget's clock.
     fn uptime(&self) -> i64 {
         time::seconds(self.clock.now().instant - self.started.instant)
+    }
+
+    /// A command that reads once is never held up by the budget.
+    fn room(&self) -> Room {
+        if self.purpose == Purpose::Serve { self.budget.room(self.uptime()) } else { Room::AMPLE }
     }
 
     /// Our best knowledge of the present by Google's clock.
@@ -222,15 +237,20 @@ impl Scheduler {
                 .iter()
                 .take_while(|(id, _)| id.kind == &OWN_JOBS)
                 .any(|(_, state)| state.is_awaited());
-        let has_cold_room = !is_serving || self.budget.has_room_for_cold_reads(self.uptime());
+        let room = self.room();
         let (mut busy, mut due, mut wait) = ([0; 2], [Vec::new(), Vec::new()], LONGEST_STEP);
         for (id, state) in &self.sources {
             let lane = usize::from(id.kind.is_billed());
             if let Some(run) = &state.running {
-                busy[lane] += usize::from(now.since(run.started) < COUNTED_FOR);
+                if let Some(left) =
+                    COUNTED_FOR.checked_sub(now.since(run.started)).filter(|left| !left.is_zero())
+                {
+                    busy[lane] += 1;
+                    wait = wait.min(left);
+                }
             } else if (is_serving || state.is_awaited()) && (may_query || lane == 0) {
                 let until_due = state.time_until_due(id, &self.config.poll, now);
-                match state.next_read(id, until_due.is_zero(), has_cold_room, now) {
+                match state.next_read(id, until_due.is_zero(), room, now) {
                     Some(read) => due[lane].push((state.lateness(id, &self.config.poll, now), id, read)),
                     None if until_due.is_zero() => {}
                     None => wait = wait.min(until_due),
@@ -238,11 +258,10 @@ impl Scheduler {
             }
         }
         // The latest for its interval goes first, so that an urgent source leads and none starves.
-        let starting =
-            izip!(due, [POLLS_AT_ONCE, self.queries_at_once], busy).flat_map(|(due, most, busy)| {
-                due.into_iter()
-                    .k_smallest_by(most.saturating_sub(busy), |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)))
-            });
+        let starting = izip!(due, self.at_once, busy).flat_map(|(due, most, busy)| {
+            due.into_iter()
+                .k_smallest_by(most.saturating_sub(busy), |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)))
+        });
         let starting: Vec<(SourceId, Read)> = starting.map(|(_, id, read)| (id.clone(), read)).collect();
         starting.into_iter().for_each(|(id, read)| self.spawn(id, read, now));
         wait
@@ -295,8 +314,10 @@ impl Scheduler {
         }
     }
 
-    /// Returns the source, and whether it has found names that can call for other sources.
-    fn finish(&mut self, ended: Result<(tokio::task::Id, Outcome), JoinError>) -> Option<(SourceId, bool)> {
+    fn finish(
+        &mut self,
+        ended: Result<(tokio::task::Id, Outcome), JoinError>,
+    ) -> Option<(SourceId, Outdated)> {
         let (task, outcome) = ended
             .unwrap_or_else(|error| (error.id(), Failure::own(Failure::PANIC, "the poll crashed").into()));
         // Missing credentials fail every source alike, and deserve one line.
@@ -310,8 +331,9 @@ impl Scheduler {
         let (id, before, names) = (id.clone(), state.problem().cloned(), wanted::names_in(state));
         let is_first = state.last_finished.is_none();
         if let Some(bytes) = state.record(&id, outcome, now, google_time, &self.settings) {
-            self.budget.charge_cold_read(uptime, bytes);
+            self.budget.charge_cold_read(&id, uptime, bytes);
         }
+        let is_as_healthy = state.problem().is_some() == before.is_some();
         match (state.problem(), before) {
             (Some(failure), before)
                 if !is_told && before.as_ref().is_none_or(|before| before.reason != failure.reason) =>
@@ -325,13 +347,16 @@ impl Scheduler {
         tracing::debug!(source = %id, up = state.is_up(), billed_bytes = state.last_billed_bytes, "polled");
         let has_new_names =
             is_first || id.kind.view().is_none() && id.kind != &JOB_LIST || names != wanted::names_in(state);
+        let mut is_as_before = false;
         if id.kind.view().is_some() {
             self.sources.entry(id.of_target(&TABLES)).and_modify(|tables| tables.has_new_input = true);
         } else if id.kind == &JOB_LIST {
-            self.follow_probe(&id);
+            // Most probes change nothing, and with many targets they are most of the polls.
+            is_as_before = !self.follow_probe(&id) && is_as_healthy;
         } else if let Some(OwnJobs(jobs)) = state.get().filter(|_| is_first) {
             self.budget.remember_earlier_runs(jobs, uptime);
         }
-        Some((id, has_new_names))
+        let outdated = if is_as_before { Outdated::Nothing } else { Outdated::Cadences };
+        Some((id, if has_new_names { Outdated::Sources } else { outdated }))
     }
 }

@@ -11,8 +11,9 @@ use crate::source::job_list::{JOB_LIST, Probe};
 use crate::source::jobs::JOBS;
 use crate::source::{Cadence, SourceId, View};
 
-/// More queries than usual run at once where so many views are read that fewer would fall behind.
-const MOST_QUERIES_AT_ONCE: usize = 8;
+/// More polls than usual run at once where fewer would fall behind: up to this many of the free APIs,
+/// and this many queries, which Google limits for each user.
+const MOST_AT_ONCE: [usize; 2] = [16, 8];
 /// This leaves room for polls that take longer than their last.
 const HEADROOM: f64 = 1.5;
 /// The answers of a source that works on demand are renewed this often, or hourly while a subject pages.
@@ -67,9 +68,15 @@ impl Scheduler {
         let cadences: Vec<Duration> =
             self.sources.iter().map(|(id, state)| self.cadence(id, state)).collect();
         let uptime = self.uptime();
-        let (mut views, mut demands) = (Vec::new(), Vec::new());
+        let (mut views, mut demands, mut running) = (Vec::new(), Vec::new(), [0.0; 2]);
+        let share_of_time = |state: &SourceState| {
+            state.duration.unwrap_or_default().min(COUNTED_FOR).div_duration_f64(state.cadence)
+        };
         for ((id, state), cadence) in self.sources.iter_mut().zip(cadences) {
             state.cadence = cadence;
+            if id.kind.is_billed() && !state.has_cold_bill {
+                state.has_cold_bill = self.budget.charge_earlier_runs(id);
+            }
             match id.kind.view() {
                 Some(view) => {
                     demands.push(Demand {
@@ -78,23 +85,30 @@ impl Scheduler {
                         warm_bytes: state.warm_bytes.max(id.kind.least_billed_bytes) as f64,
                         cold_bytes: state.cold_bytes as f64,
                     });
-                    state.has_cold_bill = state.has_cold_bill || self.budget.charge_earlier_runs(id);
-                    views.push(state);
+                    views.push((id, state));
                 }
-                None => state.longest_cadence = state.longest_cadence.max(cadence),
+                None => {
+                    state.longest_cadence = state.longest_cadence.max(cadence);
+                    running[usize::from(id.kind.is_billed())] += share_of_time(state);
+                }
             }
         }
         let regular = self.config.poll.regular_interval();
         let intervals = self.budget.plan(&demands, regular, uptime);
-        let has_room = self.purpose != Purpose::Serve || self.budget.has_room_for_cold_reads(uptime);
-        let mut running = 0.0;
-        for (state, interval) in views.into_iter().zip(intervals) {
-            let is_held = !has_room && state.has_cold_bill && state.ledger().is_none();
+        let room = self.budget.room(uptime);
+        for ((id, state), interval) in views.into_iter().zip(intervals) {
+            let is_held = self.purpose == Purpose::Serve && state.is_held(id, room);
+            if is_held && !state.is_slowed {
+                tracing::warn!(
+                    "{id} waits for room in poll.daily_budget, which earlier first reads have used"
+                );
+            }
             state.is_slowed = is_held || interval > state.cadence.max(regular);
             (state.cadence, state.longest_cadence) = (interval, state.longest_cadence.max(interval));
-            running += state.duration.unwrap_or_default().min(COUNTED_FOR).div_duration_f64(interval);
+            running[1] += share_of_time(state);
         }
-        self.queries_at_once =
-            ((running * HEADROOM).ceil() as usize).clamp(POLLS_AT_ONCE, MOST_QUERIES_AT_ONCE);
+        self.at_once = [0, 1].map(|lane| {
+            ((running[lane] * HEADROOM).ceil() as usize).clamp(POLLS_AT_ONCE, MOST_AT_ONCE[lane])
+        });
     }
 }

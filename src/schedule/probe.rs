@@ -18,7 +18,7 @@ use crate::source::tables::TABLES;
 use crate::source::timeline::JOBS_TIMELINE;
 
 /// JOBS is read often enough that no daily quota moves by more than this share between two polls.
-const STEP_OF_A_DAILY_QUOTA: f64 = 0.05;
+const STEP_OF_A_DAILY_QUOTA: f64 = 0.02;
 /// A project's queue that is this full can have peaks that only the timeline shows.
 const NOTABLE_QUEUE: f64 = 0.1;
 
@@ -31,13 +31,18 @@ pub struct Signals {
 }
 
 impl Scheduler {
-    pub(super) fn follow_probe(&mut self, id: &SourceId) {
+    /// Returns whether the probe now asks for other cadences.
+    pub(super) fn follow_probe(&mut self, id: &SourceId) -> bool {
         let signals =
             self.sources.get(id).and_then(|state| Some(self.signals(id, state.get()?))).unwrap_or_default();
-        self.sources.entry(id.clone()).and_modify(|state| state.signals = signals);
+        let Some(state) = self.sources.get_mut(id) else { return false };
+        std::mem::replace(&mut state.signals, signals).cadences != state.signals.cadences
     }
 
     fn signals(&self, id: &SourceId, probe: &Probe) -> Signals {
+        if probe.ledgers.is_empty() {
+            return Signals::default();
+        }
         let (poll, now) = (&self.config.poll, self.clock.now());
         let jobs: Vec<SourceId> = probe
             .ledgers
@@ -73,6 +78,9 @@ impl Scheduler {
                 Some(Urgency::Watch) => ask(view.clone(), poll.watch_interval()),
                 None => {}
             }
+            if seen.backend_errors.iter().any(|errors| errors.area.location == view.location) {
+                ask(view.clone(), poll.watch_interval());
+            }
             if view.location.as_ref().is_some_and(|at| probe.busy.contains(at)) {
                 ask(view.beside(&JOBS_TIMELINE), poll.regular_interval());
             }
@@ -87,7 +95,9 @@ impl Scheduler {
                 match reading.quota.class {
                     Class::Daily if ratio > 0.0 => {
                         let seconds = probe.window as f64 * STEP_OF_A_DAILY_QUOTA / ratio;
-                        ask(view.clone(), Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
+                        if seconds < poll.slow_interval().as_secs_f64() {
+                            ask(view.clone(), Duration::from_secs(seconds as u64));
+                        }
                     }
                     Class::Queue
                         if reading.subject.table.is_none()

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::google::Failure;
 use crate::source::ledger::AnyLedger;
 use crate::source::range::Range;
-use crate::time::{HOUR, Moment};
+use crate::time::{HOUR, Moment, floor};
 
 /// This often a poll goes back to the last such poll, for rows that appeared later than warm polls allow for.
 const RECHECK_INTERVAL: Duration = Duration::from_hours(6);
@@ -107,6 +107,11 @@ impl Reads {
         // A recheck is worked out anew each time, unless it has had to be split.
         if list.pop().is_some() || was_split {
             list.extend(parts.iter().rev());
+        }
+        // A part must not bring the ledger up to date, since it leaves out the older unfinished jobs.
+        if let Some(newest) = self.rechecks.last_mut().filter(|part| part.is_open()) {
+            newest.created_until = floor(now.wall, HOUR);
+            self.checked = Some((newest.created_until, now));
         }
         self.failures_in_a_row += 1;
         self.failure = (read == Read::Backlog).then(|| failure.clone());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use super::budget::Room;
 use super::probe::Signals;
 use super::reads::{Read, Reads};
 use crate::config::Polling;
@@ -172,11 +173,20 @@ impl SourceState {
             .map_or(f64::INFINITY, |finished| now.since(finished).div_duration_f64(self.pause(id, poll)))
     }
 
-    /// `has_room` is whether the budget allows another cold read.
-    pub(super) fn next_read(&self, id: &SourceId, is_due: bool, has_room: bool, now: Moment) -> Option<Read> {
-        let of_history = self.reads.next_of_history(is_due, has_room, now).filter(|_| self.failure.is_none());
-        let is_held = id.kind.is_billed() && self.ledger().is_none() && self.has_cold_bill && !has_room;
-        of_history.or((is_due && !is_held).then_some(Read::Latest))
+    /// Whether its next read would be a cold one, for which the budget has no room.
+    pub(super) fn is_held(&self, id: &SourceId, room: Room) -> bool {
+        let has_room = match id.kind.view() {
+            Some(_) if self.last_finished.is_none() => room.for_first_reads,
+            Some(_) => room.for_views,
+            None => room.for_workloads,
+        };
+        self.has_cold_bill && self.ledger().is_none() && !has_room
+    }
+
+    pub(super) fn next_read(&self, id: &SourceId, is_due: bool, room: Room, now: Moment) -> Option<Read> {
+        let of_history =
+            self.reads.next_of_history(is_due, room.for_views, now).filter(|_| self.failure.is_none());
+        of_history.or((is_due && !self.is_held(id, room)).then_some(Read::Latest))
     }
 
     /// How far back a poll must look for peaks and refusals, so that none falls between two polls.
@@ -197,7 +207,7 @@ impl SourceState {
             (false, false, requests, Some(run));
     }
 
-    /// Returns the bytes to charge to the budget for cold reads, if it was one.
+    /// Returns the bytes that the plan of warm polls has not allowed for: those of a cold or a wasted read.
     pub(super) fn record(
         &mut self,
         id: &SourceId,
@@ -214,6 +224,7 @@ impl SourceState {
         {
             self.data = Some(later.into());
         }
+        let mut is_unplanned = run.is_cold;
         let failure = outcome.failure.or_else(|| self.data.as_ref()?.failure());
         match (&failure, self.ledger().map(AnyLedger::as_of)) {
             (None, Some(as_of)) => self.reads.succeeded(run.read, run.range, as_of, now),
@@ -223,6 +234,7 @@ impl SourceState {
                 let parts = run.range.split(google_time, reach);
                 self.reads.failed(run.read, &parts, failure, now);
                 self.is_triggered |= run.read == Read::Latest && parts.len() > 1;
+                is_unplanned |= parts.len() > 1;
                 self.remember(failure, now);
             }
         }
@@ -235,7 +247,7 @@ impl SourceState {
             }
             self.failure = failure;
         }
-        (run.is_cold && billed > 0).then_some(billed)
+        (is_unplanned && billed > 0).then_some(billed)
     }
 
     fn charge(&mut self, id: &SourceId, run: &Run, width: i64, has_succeeded: bool) -> u64 {
@@ -274,14 +286,20 @@ impl SourceState {
 
     pub(super) fn input<'a>(&'a self, id: &'a SourceId, poll: &Polling, now: Moment) -> Input<'a> {
         let life = LEAST_LIFE.max(3 * self.longest_cadence);
-        let is_held = self.failure.as_ref().is_some_and(Failure::is_spent_quota);
+        let slowed = if self.is_slowed { 2 * time::seconds(self.cadence) } else { 0 };
+        let recent_window = poll.recent_window().max(self.covered_window).max(slowed);
+        let is_shut_out = self.failure.as_ref().is_some_and(Failure::is_spent_quota);
         let last = self.recent_failures.len().saturating_sub(1);
         let failures = self.recent_failures.iter().enumerate().filter_map(|(index, (at, failure))| {
-            // A spent quota stays recent for as long as the exporter holds back from asking again.
-            let age = if is_held && index == last { Duration::ZERO } else { now.since(*at) };
-            (age < FAILURE_MEMORY).then_some((time::seconds(age), failure))
+            let age = match time::seconds(now.since(*at)) {
+                // A spent quota stays recent for as long as the exporter holds back from asking again.
+                _ if is_shut_out && index == last => 0,
+                // Its own refusals cannot fall between two polls, so a widened window leaves them out.
+                age if age > poll.recent_window() => age.max(recent_window + 1),
+                age => age,
+            };
+            (is_shut_out && index == last || now.since(*at) < FAILURE_MEMORY).then_some((age, failure))
         });
-        let slowed = if self.is_slowed { 2 * time::seconds(self.cadence) } else { 0 };
         Input {
             id,
             billing_project: &self.billing_project,
@@ -289,7 +307,7 @@ impl SourceState {
             is_live: self.last_success.is_some_and(|at| now.since(at) <= life),
             is_partial: self.reads.is_partial(),
             is_awaited: self.last_finished.is_none(),
-            recent_window: poll.recent_window().max(self.covered_window).max(slowed),
+            recent_window,
             failures: failures.collect(),
         }
     }

@@ -37,6 +37,8 @@ const FIELDS: &str = "nextPageToken,jobs(jobReference,state,errorResult,user_ema
 const MAX_PAGES: usize = 4;
 /// Each probe lists this much more than its interval, so that a signal outlasts the lag of JOBS.
 const OVERLAP: i64 = 2 * MINUTE;
+/// A probe that comes late lists up to this many intervals, so that no job falls between two.
+const MOST_INTERVALS: i64 = 5;
 /// A location is busy from this many slots on, which is a quarter of what on-demand queries get.
 const BUSY_SLOTS: f64 = 500.0;
 
@@ -50,8 +52,9 @@ pub struct Probe {
     pub busy: BTreeSet<Location>,
     /// False if there were more jobs than it lists.
     pub is_complete: bool,
-    /// When the unfinished jobs were created, in milliseconds.
-    unfinished: BTreeSet<i64>,
+    listed_at: i64,
+    /// When each job that was lately unfinished was created, in milliseconds, and when it was last seen so.
+    unfinished: BTreeMap<i64, i64>,
 }
 
 impl Data for Probe {}
@@ -78,7 +81,10 @@ pub(super) async fn list(
 }
 
 async fn read(poll: Poll) -> Result<Probe, Failure> {
-    let (now, window) = (poll.now, poll.settings.interval + OVERLAP);
+    let (now, interval) = (poll.now, poll.settings.interval);
+    let earlier = poll.previous.as_deref().and_then(|data| data.get::<Probe>());
+    let unlisted = earlier.map_or(0, |probe| now - probe.listed_at);
+    let window = unlisted.clamp(interval, MOST_INTERVALS * interval) + OVERLAP;
     let since = |milliseconds: i64| {
         request(poll.source.project.name(), FIELDS, milliseconds)
             .with("allUsers", true)
@@ -87,21 +93,26 @@ async fn read(poll: Poll) -> Result<Probe, Failure> {
     let active =
         since((now - DAY - HOUR) * 1000).with("stateFilter", "pending").with("stateFilter", "running");
     let (mut jobs, mut is_complete) = list(&poll, MAX_PAGES, active).await?;
-    let unfinished: BTreeSet<i64> = jobs.iter().map(|job| job.statistics.creation_time.0).collect();
+    let mut unfinished = earlier.map(|probe| probe.unfinished.clone()).unwrap_or_default();
+    unfinished.retain(|_, seen| *seen >= now - window);
+    let active: BTreeSet<i64> = jobs.iter().map(|job| job.statistics.creation_time.0).collect();
+    unfinished.extend(active.iter().map(|created| (*created, now)));
 
     let start = (now - window) * 1000;
     let (done, has_all) = list(&poll, MAX_PAGES, since(start).with("stateFilter", "done")).await?;
     is_complete &= has_all;
     jobs.extend(done);
     // The list is by creation time, so a job that ends after a long wait must be looked for.
-    let earlier =
-        poll.previous.as_deref().and_then(|data| data.get::<Probe>()).map(|probe| &probe.unfinished);
-    let left: BTreeSet<i64> = earlier.iter().flat_map(|all| all.range(..start)).copied().collect();
-    let left: BTreeSet<i64> = &left - &unfinished;
-    if let Some((first, last)) = left.first().zip(left.last()) {
-        let older = since(*first).with("maxCreationTime", last).with("stateFilter", "done");
-        let (older, _) = list(&poll, 1, older).await?;
+    let mut left: BTreeSet<i64> =
+        unfinished.range(..start).map(|(created, _)| *created).filter(|it| !active.contains(it)).collect();
+    for _ in 0..MAX_PAGES {
+        let Some((&first, last)) = left.first().zip(left.last()) else { break };
+        let older = since(first).with("maxCreationTime", last).with("stateFilter", "done");
+        let (older, has_all) = list(&poll, 1, older).await?;
+        let reached = older.last().filter(|_| !has_all).map_or(first, |job| job.statistics.creation_time.0);
         jobs.extend(older.into_iter().filter(|job| left.contains(&job.statistics.creation_time.0)));
+        // The next page skips to the newest of those that this one did not reach.
+        left.retain(|created| *created < reached);
     }
 
     let (mut ledgers, mut slots) = (BTreeMap::new(), BTreeMap::<Location, f64>::new());
@@ -114,7 +125,7 @@ async fn read(poll: Poll) -> Result<Probe, Failure> {
     }
     ledgers.values_mut().for_each(|ledger| ledger.close(now));
     let busy = slots.into_iter().filter(|(_, slots)| *slots >= BUSY_SLOTS).map(|(location, _)| location);
-    Ok(Probe { window, ledgers, busy: busy.collect(), is_complete, unfinished })
+    Ok(Probe { window, ledgers, busy: busy.collect(), is_complete, listed_at: now, unfinished })
 }
 
 #[derive(Default, Deserialize)]

@@ -392,3 +392,6 @@ impl<K: Key> Data for Ledger<K> {
         Some(self)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -16,8 +16,7 @@ pub static OWN_JOBS: Kind = Kind {
     ..JOB_LIST
 };
 
-const FIELDS: &str =
-    "nextPageToken,jobs(jobReference,errorResult/reason,statistics(creationTime,query/totalBytesBilled))";
+const FIELDS: &str = "nextPageToken,jobs(jobReference,statistics(creationTime,query/totalBytesBilled))";
 /// The newest jobs come first, and those are the ones that a crash loop made.
 const MAX_PAGES: usize = 10;
 
