@@ -106,6 +106,15 @@ def test_an_idle_reservation_reads_zero_and_an_ignored_one_has_no_series(exporte
     assert 'reservation="etl"' not in exporter.metrics(ignore=[{"quota": SLOTS}]).text
 
 
+def test_a_pattern_shows_the_reservations_that_its_projects_use(exporter, world):
+    run(world, 2000)
+    wait(world)
+    exporter.configure(targets=[ORGANIZATION], sources={"jobs_timeline": True})
+    world.jobs(ended="1h", project="acme-bi")
+    shown = {pattern: exporter.run("report", pattern).stdout for pattern in ("acme-etl", "acme-admin", "acme-bi")}
+    assert [pattern for pattern, text in shown.items() if "etl in acme-admin" in text] == ["acme-etl", "acme-admin"]
+
+
 def test_its_series_count_toward_the_cap(exporter, world):
     for number in range(30):
         world.jobs(state="PENDING", created="5m", reservation=f"acme-admin:US.r{number}")

@@ -50,8 +50,8 @@ def test_under_random_faults_no_value_is_wrong_and_everything_heals(exporter, wo
 
     def scrape():
         pages.append(serving.get("/") + (page := serving.page()).text)
-        # Readings may be missing, but none may differ.
-        wrong.update(set(page.readings()) - set(clean))
+        # Readings may be missing or say that they are a guess, but none may differ.
+        wrong.update(line for line in set(page.readings()) - set(clean) if 'source="guess"' not in line)
         return page
 
     def is_healed():

@@ -77,7 +77,7 @@ pub fn evaluate(inputs: &[Input<'_>], policy: &Policy, options: Options) -> Read
     let traffic = measure::traffic::flows(&activity);
     readings.backend_errors = judge::failures::backend_errors(&jobs, &traffic);
     select::areas(&mut readings, jobs, traffic, policy);
-    select::reservations(&mut readings, measure::reservations::loads(&activity), policy);
+    select::reservations(&mut readings, &activity, policy);
     select::cap::within(policy.max_series, options.other_series, &mut readings);
     readings.attention.ask_for_tables(&activity, policy, options.now, options.max_table_age);
     readings

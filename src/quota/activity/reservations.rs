@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::Input;
+use super::{Activity, Input};
 use crate::name::{Name, Scope};
 use crate::quota::subject::SubjectRef;
 use crate::source::SourceId;
+use crate::source::ledger::Key;
 use crate::source::reservations::{Capacities, RESERVATIONS, ReservationId};
 
 pub struct Reservation<'a> {
     pub id: ReservationId,
     /// How the views spell its id.
-    pub spellings: Vec<&'a Name>,
+    spellings: Vec<&'a Name>,
     /// The views that have seen it.
     pub seen_by: Vec<&'a SourceId>,
     /// The source that knows its capacity, unless that is switched off.
@@ -26,8 +27,33 @@ impl Reservation<'_> {
         SubjectRef { reservation: Some(name), ..SubjectRef::area(project.name(), Some(location)) }
     }
 
+    pub fn runs(&self, key: &impl Key) -> bool {
+        key.reservation().is_some_and(|id| self.spellings.contains(&id))
+    }
+
     pub fn capacity(&self) -> Option<f64> {
         self.capacity_source?.get::<Capacities>()?.0.get(&self.id.name).copied()
+    }
+}
+
+impl<'a> Activity<'a> {
+    pub fn reservation(&self, subject: SubjectRef<'_>) -> Option<&Reservation<'a>> {
+        self.reservations.iter().find(|reservation| reservation.subject() == subject)
+    }
+
+    /// The areas that use a reservation now, and the project targets that have lately. They can repeat.
+    pub fn users_of<'s>(
+        &'s self,
+        subject: SubjectRef<'_>,
+    ) -> impl Iterator<Item = SubjectRef<'s>> + use<'s, 'a> {
+        self.reservation(subject).into_iter().flat_map(|reservation| {
+            let targets = reservation.seen_by.iter().filter(|view| view.scope == Scope::Project);
+            let shares = self.timeline.entries.iter().filter(|share| reservation.runs(share.key));
+            let jobs = self.unfinished().filter(|job| reservation.runs(job.key));
+            (targets.map(|view| SubjectRef::area(view.project.name(), view.location.as_ref())))
+                .chain(shares.map(|share| share.coverage.area()))
+                .chain(jobs.map(|job| job.coverage.area()))
+        })
     }
 }
 

@@ -18,7 +18,7 @@ impl Judge<'_> {
         }
         let configured = self.policy.limit(*subject);
         if quota.per == Per::Reservation && configured.is_none() {
-            let reservation = self.activity.reservations.iter().find(|known| known.subject() == *subject)?;
+            let reservation = self.activity.reservation(*subject)?;
             return Some(Limit { value: Some(reservation.capacity()?), source: LimitSource::Api });
         }
         let published =

@@ -68,7 +68,11 @@ impl<'a> Judge<'a> {
         {
             measurement = Measurement::unknown(subject);
         }
-        if measurement.usage.is_none() && refusals.is_none() || self.policy.ignores(subject) {
+        let is_ignored = || match subject.reservation {
+            Some(_) => self.policy.ignores_shared(subject, self.activity.users_of(subject)),
+            None => self.policy.ignores(subject),
+        };
+        if measurement.usage.is_none() && refusals.is_none() || is_ignored() {
             return None;
         }
         let limit = measurement.usage.and_then(|_| self.limit(&measurement));

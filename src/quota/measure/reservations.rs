@@ -7,13 +7,11 @@ use itertools::Itertools;
 use super::jobs::{LASTING_WAIT, value};
 use super::timeline::{Minutes, by_minute, writers};
 use super::{Emit, Measurement};
-use crate::job::Pool;
 use crate::name::{Name, Scope};
 use crate::quota::activity::{Activity, Covered, CoveredJob, Reservation};
 use crate::quota::catalogue::entry::Count;
 use crate::quota::subject::Subject;
 use crate::source::jobs::JOBS;
-use crate::source::ledger::Key;
 use crate::source::timeline::{JOBS_TIMELINE, TimelineKey};
 use crate::source::{Kind, SourceId};
 use crate::time::{MINUTE, floor};
@@ -63,10 +61,8 @@ fn views<'a>(
 
 fn slots<'a>(reservation: &Reservation<'a>, activity: &'a Activity<'a>) -> Option<Slots<'a>> {
     let sources = views(&JOBS_TIMELINE, reservation, activity);
-    let is_its_own = |share: &&Covered<'a, TimelineKey>| {
-        share.coverage.is_live
-            && share.key.reservation().is_some_and(|id| reservation.spellings.contains(&id))
-    };
+    let is_its_own =
+        |share: &&Covered<'a, TimelineKey>| share.coverage.is_live && reservation.runs(share.key);
     let shares = activity.timeline.entries.iter().filter(is_its_own).collect_vec();
     let minutes = by_minute(&shares, |minute| minute.reserved_slots);
     (!sources.is_empty()).then_some(Slots { shares, minutes, sources })
@@ -76,10 +72,7 @@ fn pending<'a>(
     reservation: &Reservation<'a>,
     activity: &'a Activity<'a>,
 ) -> impl Iterator<Item = &'a CoveredJob<'a>> + Clone {
-    activity.unfinished().filter(|job| {
-        job.key.is_pending()
-            && matches!(&job.key.pool, Pool::Reservation(id) if reservation.spellings.contains(&id))
-    })
+    activity.unfinished().filter(|job| job.key.is_pending() && reservation.runs(job.key))
 }
 
 fn widest(sources: &[&SourceId]) -> Scope {

@@ -153,7 +153,17 @@ impl<'a> QuotaPolicy<'a> {
     }
 
     pub fn ignores(&self, subject: SubjectRef<'_>) -> bool {
-        self.focus.is_some_and(|focus| !focus.selects_subject(subject))
+        self.ignores_shared(subject, [])
+    }
+
+    /// A PATTERN that selects one of the `users` of a reservation selects the reservation too.
+    pub fn ignores_shared<'s>(
+        &self,
+        subject: SubjectRef<'s>,
+        users: impl IntoIterator<Item = SubjectRef<'s>>,
+    ) -> bool {
+        let mut names = [subject].into_iter().chain(users);
+        self.focus.is_some_and(|focus| !names.any(|name| focus.selects_subject(name)))
             || self.ignore.iter().any(|selector| selector.selects_subject(subject))
     }
 }

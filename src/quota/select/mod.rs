@@ -21,7 +21,7 @@ use super::catalogue::RESERVATION_SLOTS;
 use super::catalogue::entry::{Count, Quota};
 use super::judge::Verdict;
 use super::measure::job_counts::JobCounts;
-use super::measure::reservations::Load;
+use super::measure::reservations;
 use super::measure::sum;
 use super::measure::traffic::Flow;
 use super::policy::Policy;
@@ -173,12 +173,13 @@ fn matters(policy: &Policy, status: Status, was_refused: bool, ratio: Option<f64
 }
 
 /// Adds the reservations, each with the `series.top` projects that use most of it.
-pub fn reservations(readings: &mut Readings, mut loads: Vec<Load>, policy: &Policy) {
+pub fn reservations(readings: &mut Readings, activity: &Activity<'_>, policy: &Policy) {
+    let mut loads = reservations::loads(activity);
     let settings = policy.for_quota(Some(RESERVATION_SLOTS));
     loads.retain_mut(|load| {
         load.owner = settings.owner(load.subject.as_ref());
         load.projects.truncate(policy.top);
-        !settings.ignores(load.subject.as_ref())
+        !settings.ignores_shared(load.subject.as_ref(), activity.users_of(load.subject.as_ref()))
     });
     readings.reservations = loads;
 }
