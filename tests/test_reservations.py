@@ -1,5 +1,7 @@
 """A reservation's slots, queue, status and cause."""
 
+import datetime as dt
+
 import pytest
 from harness.exporter import FAST, eventually
 from harness.page import Page
@@ -154,3 +156,27 @@ def test_warm_polls_pay_for_addresses_only_where_they_are_shown(exporter, world,
     sql = google.billed("jobs_timeline")[-1].configuration["query"]["query"]
     assert ("user_email" in sql) == bool(reservation)
     assert serving.page().by("consumer", "consumer_usage", SLOTS) == ({DBT: 300} if reservation else {})
+
+
+@pytest.mark.parametrize(("slots", "minutes"), [(100, 60), (1000, 5)])
+def test_a_busy_reservation_keeps_its_timeline_and_its_size_fresh(exporter, world, slots, minutes):
+    run(world, slots, "5m", state="DONE", took="150s")
+    exporter.shift_clock(f"{world.now:%Y-%m-%d %H:%M:%S}")
+    page = exporter.serve().until(lambda page: page.value("limit", SLOTS))
+    intervals = page.by("source", "bigquery_exporter_source_interval_seconds")
+    assert intervals["reservations"] == minutes * 60
+    assert (intervals["jobs_timeline"] == 300) == (minutes == 5)
+
+
+def test_a_replay_agrees_with_a_read_of_each_moment(exporter, world):
+    run(world, 2000, "19m", state="DONE", took="13m", user=DBT)
+    world.jobs(n=5, created="15m", queued="9m", reservation=ETL)
+    exporter.shift_clock(f"{world.now:%Y-%m-%d %H:%M:%S}")
+    done = exporter.run("history", "--since", "2027-01-15T19:45:00Z", "--step", "5m", "--format", "openmetrics")
+    lines = [line.rsplit(" ", 1) for line in done.stdout.splitlines() if 'reservation="etl"' in line]
+    for minute, status in ((50, OK), (55, HIGH), (60, OK)):
+        at = world.now.replace(hour=19, minute=0, second=0) + dt.timedelta(minutes=minute)
+        replayed = Page("\n".join(sample for sample, time in lines if float(time) == at.timestamp()))
+        read = Page(exporter.run("metrics", "--at", at.isoformat()).stdout)
+        assert replayed.value("status", SLOTS) == status
+        assert set(replayed.readings()) == {line for line in read.readings() if 'reservation="etl"' in line}

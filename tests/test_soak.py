@@ -37,7 +37,8 @@ def fill(world, google):
 
 def test_under_random_faults_no_value_is_wrong_and_everything_heals(exporter, world, google):
     fill(world, google)
-    exporter.shift_clock(f"@{world.now:%Y-%m-%d %H:%M:%S}")
+    # The wall clock stands still as the world's does, so that a wait is the same by either.
+    exporter.shift_clock(f"{world.now:%Y-%m-%d %H:%M:%S}")
     logs = {"audit_log": True, "audit_data_access": True}
     clean = exporter.metrics(targets="acme-etl", sources=logs, poll=FAST | {"timeout": "8s"}).readings()
     assert all(any(text in line for line in clean) for text in ("refusedCall", 'reservation="etl"'))
