@@ -11,7 +11,8 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::entry::{Diagnosis, Rule};
+use super::REFUSED_CALLS;
+use super::entry::{Count, Diagnosis, Rule};
 use crate::name::{Location, Name, Scope};
 use crate::quota::reading::Reading;
 use crate::source::jobs::JOBS;
@@ -55,13 +56,18 @@ pub fn queries(reading: &Reading, views: &[ViewRead]) -> Vec<Query> {
         let caption = match (texts.len(), reading.quota.rules.len()) {
             (2.., _) => "Each location has a query of its own. Their figures add up to the usage.",
             (_, 2..) => "The usage is the highest `figure` that any of these queries gives.",
+            _ if matches!(rule, Rule::Jobs(_, Count::Burst { .. })) && reading.quota.logged_in.is_some() => {
+                "The `figure` in the first row is the usage, apart from API calls that the audit log shows."
+            }
             _ => "The `figure` in the first row is the usage.",
         };
         texts.into_iter().map(move |text| Query { caption: caption.into(), text })
     };
     let rules = reading.quota.rules.iter().filter(|_| reading.usage.is_some());
     let found: Vec<Query> = rules.flat_map(of_rule).collect();
-    match reading.quota.diagnosis {
+    // A call that was refused left no job to find.
+    let has_no_jobs = reading.errors.keys().all(|reason| &**reason == "refusedCall");
+    match if has_no_jobs { REFUSED_CALLS } else { reading.quota.diagnosis } {
         _ if !found.is_empty() || reading.errors.is_empty() => found,
         Diagnosis::AuditLog(filter) => {
             let caption =
