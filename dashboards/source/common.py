@@ -47,7 +47,7 @@ _LABELS = SUBJECT.split(", ")
 LINKED = [label for label in _LABELS if label not in (PROJECT.label, LOCATION.label)]
 _QUERY = "&".join(f"{label}=${{__data.fields.{label}:percentencode}}" for label in _LABELS)
 WHY = {"links": [{"title": "Cause and remedy", "url": f"{STATUS_PAGE}/why?{_QUERY}", "targetBlank": True}]}
-QUOTA = Column("Quota", "title", width=345, style=WHY)
+QUOTA = Column("Quota", "title", width=355, style=WHY)
 
 
 def _rows(expr: str, drill: bool) -> str:
