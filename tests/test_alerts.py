@@ -190,12 +190,15 @@ def test_an_hourly_job_pages_its_owner_once_before_its_first_refusal(exporter, w
         "user": "airflow@acme-etl.iam.gserviceaccount.com",
         "labels": {"airflow-dag": "orders", "airflow-task": "load"},
     }
-    world.loads(800, orders, ended="15h..4h")
+    world.loads(80, orders, ended="15h..4h")
     for minutes in (215, 155, 95, 35):
-        world.loads(160, orders, ended=f"{minutes}m..{minutes - 4}m", **dag)
-    world.loads(1300, "acme-etl.marts.nightly")
+        world.loads(16, orders, ended=f"{minutes}m..{minutes - 4}m", **dag)
+    world.loads(130, "acme-etl.marts.nightly")
     poll = FAST | {"interval": "3s", "calm_interval": "3s"}
-    exporter.configure(poll=poll, owners=[{"dataset": "raw*", "owner": "ingestion"}])
+    # A tenth of the real limit, and one view, keep the stand-in quick.
+    limits = [{"quota": "table_modifications_per_day", "value": 150}]
+    unused = dict.fromkeys(["jobs_timeline", "streaming", "write_api"], False)
+    exporter.configure(poll=poll, limits=limits, sources=unused, owners=[{"dataset": "raw*", "owner": "ingestion"}])
     replicas = [exporter.serve("--web.external-url", EXTERNAL) for _ in range(2)]
     for replica in replicas:
         replica.until(lambda page: page.select("cause_info", table="orders", workload="airflow:orders.load"))
@@ -213,16 +216,16 @@ def test_an_hourly_job_pages_its_owner_once_before_its_first_refusal(exporter, w
         assert "airflow:orders.load" in replicas[0].get(page["annotations"]["quota_url"].removeprefix(EXTERNAL))
         path, anchor = urllib.parse.urldefrag(page["annotations"]["runbook_url"].removeprefix(EXTERNAL))
         assert f'id="{anchor}"' in replicas[0].get(path)
-        eventually(lambda: [alert["labels"]["table"] for alert in alerts.sent("chat")] == ["nightly"])
 
         # Nobody acts, and the next run meets the limit.
         refusal = {"reason": "quotaExceeded", "message": "Your table exceeded quota for imports or query appends."}
         world.advance("29m")
-        world.loads(60, orders, ended="4m..150s", **dag)
-        world.loads(100, orders, ended="149s..5s", error=refusal, **dag)
+        world.loads(6, orders, ended="4m..150s", **dag)
+        world.loads(10, orders, ended="149s..5s", error=refusal, **dag)
         spent = [("BigQueryQuotaExhausted", "orders", "active"), ("BigQueryQuotaHigh", "nightly", "active")]
         eventually(lambda: alerts.states() == spent)
         eventually(lambda: [a["labels"]["alertname"] for a in alerts.sent("ingestion-pager")] == [spent[0][0]])
+        eventually(lambda: [alert["labels"]["table"] for alert in alerts.sent("chat")] == ["nightly"])
         assert len(alerts.incidents("ingestion-pager")) == 1
         assert alerts.incidents("pager") == set()
 
