@@ -158,7 +158,7 @@ def cause(quotas: Quotas) -> Column:
     causes = quotas.get("cause_info", by=f"{SUBJECT}, workload, consumer")
     one = q.shorten(f"topk by ({SUBJECT}) (1, {causes})", "consumer")
     text = q.relabel(q.relabel(one, "cause", "$1", "consumer", "(.+)"), "cause", "$1", "workload", "(.+)")
-    return Column("Caused by", "cause", expr=text, style={"custom.minWidth": 250})
+    return Column("Caused by", "cause", expr=text, width=250)
 
 
 def standings(title: str, description: str, quotas: Quotas, *, subject: str, drill: bool = False) -> Json:
