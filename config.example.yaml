@@ -3,7 +3,7 @@
 
 targets:
   - project: acme-etl
-    # Left out: the locations of the project's datasets.
+    # If this is left out, the locations are found.
     locations: [US, europe-west3]
     # Runs and pays for the queries. Outside the targets, it can still
     # ask when a watched project's query quota is spent.
@@ -12,11 +12,11 @@ targets:
   # One set of queries for every project in acme-dwh's folder (or organization).
   - project: acme-dwh
     scope: folder
-    locations: [EU]
     billing_project: acme-ops
 
 # Limits that Google raised but does not publish, or tighter ones of your own.
-# An entry may name project, location, dataset and table; the most keys wins.
+# An entry of this and the next three lists may name quota, project, location,
+# dataset and table, with * for any text. The entry with the most keys wins.
 limits:
   - quota: streaming_bytes_per_project
     project: acme-etl
@@ -25,15 +25,27 @@ limits:
   - quota: query_usage_per_day
     value: 10TiB
 
-# Shares of the limit at which the alerts warn and page.
+# The shares of the limit at which a subject is high, and is running out.
 thresholds:
   - quota: load_jobs_per_day
     warning: 0.5
     critical: 0.9
 
+# The owner label, by which alerts can be routed to a team.
+owners:
+  - {project: "acme-*", owner: platform}
+  - {dataset: "raw*", owner: ingestion}
+
+# Subjects that get no series and no alerts.
+ignore:
+  - {dataset: "scratch_*"}
+
+# Job labels of your own that name the pipeline behind a job.
+attribution:
+  labels: [pipeline]
+
 poll:
-  interval: 1m # while a quota is past half its limit and rising, or has errors
-  calm_interval: 5m # otherwise
+  interval: 1m # for the free list of jobs, and for a view whose quota is in trouble
   timeout: 5m # a query is cancelled after this
   daily_budget: 600GiB # polling slows down to stay within it
 
@@ -42,6 +54,6 @@ series:
   max: 50000
   principals: service_accounts # or all, or none
 
-# jobs, jobs_timeline, streaming, write_api, tables, cloud_quotas, monitoring
+# docs/sources.md lists the keys.
 sources:
   monitoring: false

@@ -19,7 +19,7 @@ DAY = 86_400
 WRITES = [("LOAD", None)] * 5 + [("QUERY", "MERGE")] * 2 + [("QUERY", "CREATE_TABLE_AS_SELECT"), ("COPY", None)]
 REFUSAL = {
     "error_reason": "rateLimitExceeded",
-    "error_message": "Exceeded rate limits: too many table update operations for this table.",
+    "error_sample": "table.write\nExceeded rate limits: too many table update operations for this table.",
 }
 
 
@@ -35,24 +35,24 @@ def project_id(index: int) -> str:
 
 
 def job_rows(size: Size, now: int, chance: random.Random) -> list[dict]:
-    """Every table is written, a few of them most of the time. A tenth of the rows are queries with no table."""
+    """Two days. Every table is written today, and a few all the time. A tenth of the rows are queries with no table."""
     writers = []
     for table in range(size.tables):
         project, (job_type, statement) = project_id(table % size.projects), chance.choice(WRITES)
         writers.append(
             {
                 "owner": project,
-                "user_email": f"pipeline-{chance.randrange(4)}@{project}.iam.gserviceaccount.com",
+                "principal": f"pipeline-{chance.randrange(4)}@{project}.iam.gserviceaccount.com",
                 "job_type": job_type,
-                "statement_type": statement,
+                "statement": statement,
                 "destination_dataset": f"warehouse_{chance.randrange(12)}",
                 "destination_name": f"events_{chance.getrandbits(32):08x}_{table}",
             }
         )
     readers = [
         dict.fromkeys(writer)
-        | {"owner": writer["owner"], "user_email": f"analyst{index}@example.com", "is_hidden": True}
-        | {"job_type": "QUERY", "statement_type": "SELECT"}
+        | {"owner": writer["owner"], "principal": f"analyst{index}@example.com", "is_hidden": True}
+        | {"job_type": "QUERY", "statement": "SELECT"}
         for index, writer in enumerate(writers[: max(1, size.tables // 20)])
     ]
     rows = []
@@ -61,7 +61,7 @@ def job_rows(size: Size, now: int, chance: random.Random) -> list[dict]:
             key = writers[index]
         else:
             key = chance.choice(readers) if index % 10 == 0 else writers[int(size.tables * chance.random() ** 2)]
-        age = chance.randrange(DAY)
+        age = chance.randrange(DAY - 3600 if index < size.tables else 2 * DAY)
         bucket = now - age - (now - age) % (1 if age < 720 else 60 if age < 3600 else 300)
         jobs = chance.randint(1, 3)
         sums = {"job_count": jobs, "partition_count": jobs, "byte_count": chance.randrange(900) * MIB}
@@ -86,7 +86,8 @@ class Canned(Google):
 
     def __init__(self, engine: Engine, size: Size, samples: dict[str, Answer]) -> None:
         super().__init__(engine)
-        self.samples, self.pages, self.rows = samples, {}, {}
+        self.samples, self.rows = samples | {"workloads": samples["jobs"]}, {}
+        self.looked_up: set[str] = set()
         now, chance = int(time.time()), random.Random(1)
         streams = ingest_rows(size, now, chance)
         made = {"jobs": job_rows(size, now, chance), "jobs_timeline": [], "streaming": streams, "write_api": streams}
@@ -121,4 +122,10 @@ class Canned(Google):
 
     def _results(self, job: Job, args: dict) -> bytes:
         owner = None if "_BY_ORGANIZATION" in job.configuration["query"]["query"] else job.reference["projectId"]
-        return self._pages(job.source, owner, int(job.since.timestamp()))[int(args.get("pageToken", 0))]
+        since = 0 if job.is_cold else int(job.since.timestamp())
+        return self._pages(job.source, owner, since)[int(args.get("pageToken", 0))]
+
+    def _table(self, name: str) -> dict:
+        self.looked_up.add(name)
+        self.tables[name] = {"partitioned": "column", "partitions": len(self.looked_up) % 3000}
+        return super()._table(name)

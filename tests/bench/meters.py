@@ -42,6 +42,13 @@ def staged(size: Size) -> Iterator[tuple[Canned, Exporter]]:
         yield google, exporter
 
 
+def speed_up(exporter: Exporter, times: int) -> None:
+    """Makes the exporter's clocks and timers run faster, so that its CPU over hours is measured in minutes."""
+    exporter.shift_clock(f"+0 x{times}")
+    del exporter.environment["FAKETIME_NO_CACHE"]
+    exporter.environment["FAKETIME_DONT_FAKE_MONOTONIC"] = "0"
+
+
 def await_page(serving: Serving, text: str) -> str:
     return eventually(lambda: time.sleep(0.5) or (text in (page := serving.get("/metrics")) and page), 300)
 

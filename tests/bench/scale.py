@@ -5,14 +5,15 @@ import time
 
 from canned import Canned, Size, project_id
 from harness.exporter import FAST, Serving, eventually
-from meters import LARGE, ORGANIZATION, USUAL, await_page, cpu_ms, head, peak_mib, row, staged
+from meters import LARGE, ORGANIZATION, USUAL, await_page, cpu_ms, head, peak_mib, row, speed_up, staged
 
-ROUND_SECONDS, ROUNDS = 30, 2
-ONLY_JOBS = dict.fromkeys(("streaming", "write_api", "cloud_quotas", "monitoring", "tables"), False)
+SPEED = 20
+WRITTEN_ONCE = Size(500, 1_000_000, 1_000_000)
+ONLY_JOBS = dict.fromkeys(("streaming", "write_api", "cloud_quotas", "monitoring", "tables", "job_list"), False)
 
 
 def every(seconds: int) -> dict:
-    return FAST | {"interval": f"{seconds}s", "calm_interval": f"{seconds}s"}
+    return FAST | {"interval": f"{seconds}s", "calm_interval": f"{seconds}s", "timeout": "30m"}
 
 
 def rounds(google: Canned, serving: Serving, count: int, targets: int = 1) -> tuple[float, float, float]:
@@ -28,34 +29,21 @@ def rounds(google: Canned, serving: Serving, count: int, targets: int = 1) -> tu
     return tuple((end - start) / count for start, end in zip(before, after, strict=True))
 
 
-def later_cold_polls(size: Size) -> float:
-    """The peak memory. A clock that is set back brings the six-hourly cold poll forward."""
+def organization(size: Size, learn: bool) -> None:
+    """Looks every table up first, if it is to `learn`. Only the warm rounds after that are timed."""
     with staged(size) as (google, exporter):
-        exporter.shift_clock("+0")
-        serving = exporter.serve("--log.level", "debug", targets=ORGANIZATION, poll=every(ROUND_SECONDS))
-        for polls in range(1, 2 * ROUNDS + 3):
-            eventually(lambda polls=polls: len(google.billed("jobs")) >= polls, 600)
-            time.sleep(ROUND_SECONDS / 2)
-            # Every second poll is cold.
-            exporter.shift_clock(f"-{polls - polls % 2}m")
-        assert sum(job.is_cold for job in google.billed("jobs")) == 1 + ROUNDS
-        return peak_mib(serving.process.pid)
-
-
-def organization(size: Size) -> None:
-    with staged(size) as (google, exporter):
-        serving = exporter.serve("--log.level", "debug", targets=ORGANIZATION, poll=every(ROUND_SECONDS))
-        page = await_page(serving, 'quota="table_modifications_per_day",project=')
+        speed_up(exporter, SPEED)
+        serving = exporter.serve("--log.level", "debug", targets=ORGANIZATION, poll=every(60))
+        await_page(serving, 'quota="table_modifications_per_day",project=')
         cold = f"{cpu_ms(serving.process.pid):,.0f} ms, {peak_mib(serving.process.pid):.0f} MiB"
-        whole, _, _ = rounds(google, serving, ROUNDS)
-        exporter.configure(targets=ORGANIZATION, poll=every(5), sources=ONLY_JOBS)
+        if learn:
+            eventually(lambda: time.sleep(1) or len(google.looked_up) >= size.tables, 1800)
+        exporter.configure(targets=ORGANIZATION, poll=every(60), sources=ONLY_JOBS | {"tables": learn})
         serving.process.send_signal(signal.SIGHUP)
-        time.sleep(6)
-        warm, _, _ = rounds(google, serving, 12)
+        warm, _, rebuilds = rounds(google, serving, 12)
+        page = serving.get("/metrics")
         sizes = (f"{count:,}" for count in (size.projects, size.tables, size.job_rows, page.count("\nbigquery_")))
-        times = (f"{ms:,.0f} ms" for ms in (warm, whole))
-        warm_peak = peak_mib(serving.process.pid)
-    row(*sizes, cold, *times, f"{warm_peak:.0f} MiB", f"{later_cold_polls(size):.0f} MiB")
+        row(*sizes, cold, f"{warm / min(rebuilds, 1):,.0f} ms", f"{peak_mib(serving.process.pid):.0f} MiB")
 
 
 def separate_targets(count: int) -> None:
@@ -68,9 +56,9 @@ def separate_targets(count: int) -> None:
 
 
 if __name__ == "__main__":
-    head("Projects", "Tables", "JOBS rows", "Series", "Cold start", "Warm poll", "Warm round", "Warm peak", "Cold peak")
-    for size in (USUAL, LARGE):
-        organization(size)
+    head("Projects", "Tables", "JOBS rows", "Series", "Cold start", "Warm poll", "Peak memory")
+    for size in (USUAL, LARGE, WRITTEN_ONCE):
+        organization(size, learn=size != WRITTEN_ONCE)
     head("Targets", "Polls a round", "Page rebuilds", "Warm round", "Peak memory")
     for count in (20, 200):
         separate_targets(count)
