@@ -16,6 +16,10 @@ use crate::quota::subject::Per;
 use crate::time::MINUTE;
 
 const CONSUMERS: usize = 3;
+/// With more ledger entries than this, charts and writers for every subject would be a third of a poll's work.
+const MANY_ENTRIES: usize = 5_000;
+/// A subject that is ok then gets them only from this share of its limit.
+const DETAILS_FROM: f64 = 0.1;
 
 pub struct Describer<'a> {
     pub quota: &'static Quota,
@@ -55,17 +59,23 @@ impl<'a> Describer<'a> {
         matters(self.policy, verdict.status, verdict.refusals.is_some(), verdict.fullness.ratio)
     }
 
+    fn gets_details(&self, verdict: &Verdict<'_>) -> bool {
+        let is_for_all = self.policy.explains_all || self.activity.jobs.entries.len() <= MANY_ENTRIES;
+        self.has_details
+            && (is_for_all || self.matters(verdict) || verdict.fullness.ratio >= Some(DETAILS_FROM))
+    }
+
     pub fn describe(&self, verdict: Verdict<'a>, attention: &mut Attention) -> Reading {
         let (quota, measurement, principals) = (self.quota, &verdict.measurement, self.policy.principals);
         let refused = || verdict.refusals.iter().flat_map(|refusals| refusals.jobs.iter().copied());
         let is_guess = verdict.limit.is_some_and(|limit| limit.source == LimitSource::Guess);
-        let mut details = Details::default();
-        if verdict.status > Status::Ok || self.has_details {
+        let (mut details, has_details) = (Details::default(), self.gets_details(&verdict));
+        if verdict.status > Status::Ok || has_details {
             details.writers = writers::writers(quota, measurement.jobs.iter(), refused(), |_| None);
         }
         // Only jobs have labels to ask for.
         let has_jobs = !details.writers.is_empty();
-        if verdict.status > Status::Ok || self.has_details {
+        if verdict.status > Status::Ok || has_details {
             add_others(&mut details.writers, quota, &verdict);
         }
         // A guess that only makes a subject high is not worth a query.
@@ -98,7 +108,7 @@ impl<'a> Describer<'a> {
             consumers: self.consumers(measurement),
             cause: cause.flatten().map(|cause| privacy::cause(cause, principals)),
             advice: verdict.advice,
-            details: self.has_details.then(|| {
+            details: has_details.then(|| {
                 Box::new(Details {
                     chart: self.chart(measurement),
                     writers: privacy::writers(details.writers, principals),
