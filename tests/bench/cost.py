@@ -1,5 +1,6 @@
 """Bytes billed for a day of polling: the exporter, against one query for each family of quotas."""
 
+import datetime as dt
 import pathlib
 import tempfile
 
@@ -12,11 +13,14 @@ from meters import head, row
 
 BASELINE = pathlib.Path(__file__).with_name("baseline.sql").read_text().split(";")[:-1]
 SAMPLE_JOBS_A_DAY = 1000
-ROUNDS_A_DAY, COLD_ROUNDS_A_DAY = 288, 4
+ROUNDS_A_DAY, RECHECKS_A_DAY = 288, 4
+VIEWS = ("jobs", "jobs_timeline", "streaming", "write_api")
 
 
-def fill(world: World, long_job: bool) -> None:
+def fill(world: World, has_ingestion: bool) -> None:
     """Three days of a steady mix."""
+    # The probe asks for the jobs of the real last minutes.
+    world.now = dt.datetime.now(dt.UTC)
     steady = {"ended": "72h..5s", "took": "4s"}
     world.jobs(n=1800, billed=10 * MIB, user="analyst{i}@example.com", **steady)
     world.loads(750, into="acme-etl.warehouse_raw.orders_current", **steady)
@@ -26,39 +30,36 @@ def fill(world: World, long_job: bool) -> None:
             job | {"job_creation_time": job["creation_time"], "period_start": job["start_time"], "period_slot_ms": 9000}
             for job in group["JOBS"] * 4
         ]
-    if long_job:
-        world.jobs(state="RUNNING", created="5h", timeline=True)
-        world.groups[f"g{len(world.groups) - 1}"]["JOBS_TIMELINE"][:-1] = []
-    world.streaming(minutes_ago="1440..0", bytes=MIB, id="streaming")
-    world.write_api(minutes_ago="1440..0", bytes=MIB, id="write_api")
+    if has_ingestion:
+        world.streaming(minutes_ago="1440..0", bytes=MIB, id="streaming")
+        world.write_api(minutes_ago="1440..0", bytes=MIB, id="write_api")
 
 
-def measure(engine: Engine, jobs_a_day: int, long_job: bool) -> None:
+def measure(engine: Engine, jobs_a_day: int, has_ingestion: bool) -> None:
     with tempfile.TemporaryDirectory() as folder, Google(engine) as google:
-        fill(google.world, long_job)
+        fill(google.world, has_ingestion)
         google.world.scale = jobs_a_day // SAMPLE_JOBS_A_DAY
         baseline = sum(answer(engine, google.world, sql, {}, "acme-etl", "US").billed for sql in BASELINE)
         with Exporter(pathlib.Path(folder), google.url) as exporter:
-            serving = exporter.serve(poll=FAST)
-            eventually(lambda: len({job.source for job in google.billed() if not job.is_cold}) == 4, 120)
-            polls = len(google.billed("jobs"))
-            eventually(lambda: len(google.billed("jobs")) > polls + 1, 120)
-            # The calm interval is one second here, so each interval is a number of rounds.
-            rounds_apart = serving.page().by("source", "bigquery_exporter_source_interval_seconds")
+            page = exporter.serve().until(lambda page: all(map(page.up, (*VIEWS, "job_list"))), 120)
+            intervals = page.by("source", "bigquery_exporter_source_interval_seconds")
+            exporter.serve(poll=FAST)
+            eventually(lambda: {job.source for job in google.billed() if not job.is_cold} >= {*VIEWS}, 120)
         with google.lock:
-            cold = sum(job.answer.billed for job in google.billed() if job.is_cold)
+            cold = {job.source: job.answer.billed for job in google.billed() if job.is_cold}
             warm = {job.source: job.answer.billed for job in google.billed() if not job.is_cold}
-    # After a cold round comes one in which every view is read.
-    full, usual = sum(warm.values()), sum(billed / rounds_apart[source] for source, billed in warm.items())
-    day = (cold + full) * COLD_ROUNDS_A_DAY + usual * (ROUNDS_A_DAY - 2 * COLD_ROUNDS_A_DAY)
-    workload = f"{jobs_a_day:,}{', one running for 5 hours' if long_job else ''}"
-    sizes = (f"{size / MIB:,.0f} MiB" for size in (baseline, cold))
-    rounds = (f"{size / MIB:,.0f} MiB, {baseline / size:.1f}x" for size in (full, usual))
-    row(workload, *sizes, *rounds, f"{day / MIB / 1024:.1f} GiB, {baseline * ROUNDS_A_DAY / day:.1f}x")
+    polls = {view: 86_400 / intervals[view] for view in VIEWS}
+    # A recheck takes the turn of a warm poll. It is priced as a cold read, which covers more.
+    day = sum(cold[view] * RECHECKS_A_DAY + warm[view] * (polls[view] - RECHECKS_A_DAY) for view in VIEWS)
+    whole, theirs = sum(warm[view] for view in VIEWS), baseline * ROUNDS_A_DAY
+    rounds = f"{baseline / MIB:,.0f} MiB", f"{whole / MIB:,.0f} MiB, {baseline / whole:.1f}x"
+    days = f"{theirs / MIB / 1024:.0f} GiB", f"{day / MIB / 1024:.1f} GiB, {theirs / day:.1f}x"
+    row(f"{jobs_a_day:,}", "both APIs" if has_ingestion else "none", *rounds, f"{sum(polls.values()):.0f}", *days)
 
 
 if __name__ == "__main__":
-    head("Jobs a day", "Baseline round", "Cold round", "Warm round, all views", "Warm round, mean", "Whole day")
+    head("Jobs a day", "Ingestion", "Baseline round", "Our round", "Our queries a day", "Baseline day", "Our day")
     engine = Engine()
-    for jobs_a_day, long_job in ((5_000, False), (1_000_000, False), (1_000_000, True)):
-        measure(engine, jobs_a_day, long_job)
+    for jobs_a_day in (5_000, 1_000_000):
+        for has_ingestion in (False, True):
+            measure(engine, jobs_a_day, has_ingestion)

@@ -1,6 +1,7 @@
 """CPU and memory of polling one large organization, and many separate targets."""
 
 import signal
+import statistics
 import time
 
 from canned import Canned, Size, project_id
@@ -29,21 +30,35 @@ def rounds(google: Canned, serving: Serving, count: int, targets: int = 1) -> tu
     return tuple((end - start) / count for start, end in zip(before, after, strict=True))
 
 
+def warm_poll(google: Canned, serving: Serving) -> float | None:
+    """The CPU from the start of a poll of JOBS until its page is out, unless another rebuild came between."""
+    polls = len(google.billed("jobs"))
+    while len(google.billed("jobs")) == polls:
+        before = cpu_ms(serving.process.pid)
+        time.sleep(0.01)
+    rebuilds = serving.log().count("evaluated")
+    eventually(lambda: serving.log().count("evaluated") > rebuilds)
+    time.sleep(0.5)
+    return cpu_ms(serving.process.pid) - before if serving.log().count("evaluated") == rebuilds + 1 else None
+
+
 def organization(size: Size, learn: bool) -> None:
-    """Looks every table up first, if it is to `learn`. Only the warm rounds after that are timed."""
+    """Looks every table up first, if it is to `learn`."""
     with staged(size) as (google, exporter):
         speed_up(exporter, SPEED)
         serving = exporter.serve("--log.level", "debug", targets=ORGANIZATION, poll=every(60))
         await_page(serving, 'quota="table_modifications_per_day",project=')
         cold = f"{cpu_ms(serving.process.pid):,.0f} ms, {peak_mib(serving.process.pid):.0f} MiB"
-        if learn:
-            eventually(lambda: time.sleep(1) or len(google.looked_up) >= size.tables, 1800)
         exporter.configure(targets=ORGANIZATION, poll=every(60), sources=ONLY_JOBS | {"tables": learn})
         serving.process.send_signal(signal.SIGHUP)
-        warm, _, rebuilds = rounds(google, serving, 12)
+        eventually(lambda: time.sleep(1) or not learn or len(google.looked_up) >= size.tables, 3600)
+        # Further look-ups would be timed as part of the poll.
+        google.fail("/tables/", "hang")
+        times = [ms for _ in range(15) if (ms := warm_poll(google, serving))]
         page = serving.get("/metrics")
+        assert not learn or 'quota="partitions_per_table",project=' in page
         sizes = (f"{count:,}" for count in (size.projects, size.tables, size.job_rows, page.count("\nbigquery_")))
-        row(*sizes, cold, f"{warm / min(rebuilds, 1):,.0f} ms", f"{peak_mib(serving.process.pid):.0f} MiB")
+        row(*sizes, cold, f"{statistics.median(times):,.0f} ms", f"{peak_mib(serving.process.pid):.0f} MiB")
 
 
 def separate_targets(count: int) -> None:
