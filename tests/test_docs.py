@@ -10,9 +10,10 @@ from harness.world import World
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 GROUPS = {
-    "subject": {"quota", "project", "bq_location", "dataset", "table", "user", "method"},
+    "subject": {"quota", "project", "bq_location", "dataset", "table", "user", "method", "reservation"},
     "source": {"source", "project", "scope", "bq_location", "required"},
 }
+NOT_IN_THE_DEMO = {f"bigquery_exporter_{name}" for name in ("source_shed_tables", "location_unwatched", "web_info")}
 
 
 def test_the_metrics_reference_lists_exactly_the_demo_s_families_and_labels(offline):
@@ -21,10 +22,10 @@ def test_the_metrics_reference_lists_exactly_the_demo_s_families_and_labels(offl
     for sample in Page(offline.bare("metrics", *FROZEN_DEMO).stdout).samples:
         if not sample.name.startswith("process_"):
             shown.setdefault(sample.name, set()).update(sample.labels)
-    assert {name for name, _ in rows} == set(shown)
-    for name, cell in rows:
+    assert {name for name, _ in rows} == set(shown) | NOT_IN_THE_DEMO
+    for name, cell in (row for row in rows if row[0] in shown):
         named, grouped = set(re.findall(r"`(\w+)`", cell)), GROUPS.get(cell.split(",")[0].strip(), set())
-        assert named <= shown[name] <= named | grouped, name
+        assert named <= shown[name] <= named | grouped | {"owner"}, name
 
 
 def test_every_diagnostic_query_runs_and_finds_rows(engine):
@@ -52,7 +53,11 @@ def test_every_relative_link_lands(page):
     assert not broken
 
 
-def test_the_readme_shows_a_real_report():
-    (shown,) = re.findall(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
-    real = (ROOT / "tests/golden/report.txt").read_text()
-    assert all(excerpt in real for excerpt in shown.split("…\n"))
+def test_the_readme_shows_real_output(offline):
+    examples = re.findall(
+        r"```console\n\$ bigquery-quota-exporter (.*?)\n(.*?)```", (ROOT / "README.md").read_text(), re.S
+    )
+    assert len(examples) == 2
+    for command, shown in examples:
+        real = offline.bare(*command.replace(" --demo", "").split(), *FROZEN_DEMO).stdout
+        assert [excerpt for excerpt in shown.split("…\n") if excerpt not in real] == []

@@ -13,8 +13,9 @@ use super::server::Server;
 use crate::quota::Readings;
 use crate::schedule::{Ageing, Scheduler, Snapshot};
 
-/// While nothing is polled, pages are rendered this often, so that expiry and health stay current.
-const IDLE_PAUSE: Duration = Duration::from_secs(10);
+/// While nothing is polled, pages are rendered every `poll.interval`, within these bounds, so that
+/// expiry and health stay current.
+const SHORTEST_IDLE_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// With many views a poll is always ending, so a rendering waits for several of them.
 const PAUSE_FOR_EACH_VIEW: Duration = Duration::from_millis(15);
@@ -96,9 +97,10 @@ impl<O: Output> Publisher<O> {
         // Large pages are rendered less often: a tenth of the time at most, and far less when idle.
         let (took, now, snapshot) = (started.elapsed(), Instant::now(), scheduler.snapshot());
         let views = snapshot.sources.keys().filter(|id| id.kind.view().is_some()).count() as u32;
-        let for_more_polls = (PAUSE_FOR_EACH_VIEW * views).min(snapshot.config.poll.interval / 4);
+        let interval = snapshot.config.poll.interval;
+        let for_more_polls = (PAUSE_FOR_EACH_VIEW * views).min(interval / 4);
         self.due_if_outdated = now + for_more_polls.max(10 * took).min(LONGEST_PAUSE);
-        self.due_if_idle = now + IDLE_PAUSE.max(1000 * took).min(LONGEST_PAUSE);
+        self.due_if_idle = now + interval.max(1000 * took).clamp(SHORTEST_IDLE_PAUSE, LONGEST_PAUSE);
         self.is_outdated = false;
     }
 
