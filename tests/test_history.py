@@ -158,12 +158,6 @@ def test_uptime_by_api_requests_counts_only_googles_failures(exporter, google, w
         ({"response_code_class": "4xx"}, {5: 500}),
         ({"response_code_class": "5xx"}, {9: 1, 30: 2, 31: 90}),
     ]
-
-    def as_metric_labels(request, answer=google.answer):
-        reply = answer(request)
-        return reply | {"timeSeries": [s | {"metric": s["resource"]} for s in reply.get("timeSeries", [])]}
-
-    google.answer = as_metric_labels
     period = ["history", "--since", ago(world, "3h"), "--until", ago(world, "1h")]
     requests = uptime(json.loads(exporter.run(*period, "--format", "json").stdout), "monitoring")
     assert [each["time"] for each in requests["down_minutes"]] == [stamp(world, "92m"), stamp(world, "91m")]
@@ -179,12 +173,26 @@ def test_an_unread_view_is_never_an_all_clear(google, world, history, look):
     google.fail("JOBS_BY_PROJECT|timeSeries", DENIED)
     done = history("12h", "--step", "1h", "--format", look, status=1)
     assert "roles/bigquery.resourceViewer" in done.stdout + done.stderr
-    assert not re.search(r"Nothing was refused|None\.|100%<|100% acme|No trend", done.stdout)
+    assert not re.search(r"nothing would have paged|None\.|100%<|100% acme|No trend", done.stdout)
     if look == "json":
         found = json.loads(done.stdout)
         assert (found["complete"], {each["estimated_ratio"] for each in found["uptime"]}) == (False, {None})
     else:
         assert ("bigquery_exporter_source_up{" if look == "openmetrics" else "Incomplete:") in done.stdout
+
+
+def test_a_view_that_is_switched_off_is_no_all_clear_either(exporter, history):
+    exporter.configure(sources={"jobs": False})
+    assert "jobs is switched off for acme-etl" in words(history("2h"))
+    text = words(history("2h", "--anonymous"))
+    assert ("Whether anything was refused is unknown" in text, "acme" in text) == (True, False)
+
+
+def test_a_quiet_period_says_so_but_a_misspelled_pattern_does_not(world, history):
+    world.loads(3)
+    assert "No job or append was refused" in words(history("2h", "acme-etl.d.t"))
+    done = history("2h", "acme-etl.d.typo", status=1)
+    assert (done.stdout, "nothing matches" in done.stderr) == ("", True)
 
 
 def test_missing_credentials_are_one_line(exporter, history):

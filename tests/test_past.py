@@ -2,6 +2,7 @@
 
 import copy
 import datetime as dt
+import json
 import random
 import signal
 import subprocess
@@ -60,6 +61,9 @@ def populate(world, rng):
     world.jobs(n=20, statement="MERGE", into="acme-etl.d.queue", created="19m..17m", queued="16m")
     world.jobs(n=40, ended="50h..1m", billed=rng.randint(1, 9) << 36, **common())
     world.jobs(n=3, created=span(1000), slots=rng.randint(1, 900), timeline=True, **common())
+    world.jobs(
+        n=3, created=span(1000), slots=rng.randint(1, 900), timeline=True, reservation="acme-etl:US.r", **common()
+    )
     world.jobs(n=2, created=span(9000), state="PENDING", priority="BATCH")
     world.jobs(n=2, created=span(9000), state="RUNNING")
     world.jobs(n=5, ended=span(2000), error={"reason": "backendError", "message": "Try again."})
@@ -187,6 +191,16 @@ def test_a_table_is_looked_up_once_and_before_its_first_reading(exporter, google
     assert 1500 not in pick(samples, "bigquery_quota_limit", table="t", quota=MODIFICATIONS)
 
 
+def test_tables_that_a_round_of_look_ups_does_not_reach_get_a_later_turn(exporter, google, world):
+    world.loads(100, "acme-etl.d.t{i}", "3h..2h")
+    exporter.configure(
+        poll={"timeout": "4s"}, sources=dict.fromkeys(["streaming", "write_api", "jobs_timeline"], False)
+    )
+    replay(exporter, world, "20m")
+    # One round has two seconds, in which at most 81 calls may be made.
+    assert len({request.path[-1] for request in google.received("GET .*/tables/t")}) > 90
+
+
 @pytest.mark.parametrize("is_waiting", [True, False])
 def test_ctrl_c_stops_a_replay_and_cancels_its_query(exporter, google, is_waiting):
     google.slow_polls["jobs"] = float("inf") if is_waiting else 0
@@ -217,3 +231,17 @@ def test_a_bad_time_is_refused_before_any_call(exporter, google, arguments, comp
     done = exporter.run(*arguments)
     assert (done.returncode, done.stdout, google.requests) == (2, "", [])
     assert complaint in done.stderr
+
+
+def test_a_report_as_of_a_past_time_knows_nothing_later(exporter, world):
+    world.loads(150, ended="78h..58h6m")
+    world.loads(12, ended="58h5m..58h1m", error=TABLE_REFUSAL)
+    world.loads(90, "acme-etl.d.newer", "57h..1m")
+    done = exporter.run("report", "--at", ago(world, "58h"))
+    assert "150 of 1,500" in done.stdout
+    assert f"{world.now - dt.timedelta(hours=58):%Y-%m-%d %H:%M} UTC" in done.stdout
+    assert "today's" in done.stdout
+    assert "newer" not in done.stdout
+    report = json.loads(exporter.run("report", "--at", ago(world, "58h"), "--format", "json").stdout)
+    assert dt.datetime.fromisoformat(report["time"]) == world.now - dt.timedelta(hours=58)
+    assert [refusal["last_15m"] for refusal in report["refusals"]] == [12]

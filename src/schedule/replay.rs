@@ -11,7 +11,8 @@ use crate::google::Failure;
 use crate::human;
 use crate::name::TableId;
 use crate::quota::Readings;
-use crate::source::tables::TABLES;
+use crate::quota::attention::Attention;
+use crate::source::tables::{TABLES, Tables};
 use crate::source::{Poll, SourceId};
 use crate::time::{DAY, HOUR, ceil, floor};
 
@@ -143,27 +144,44 @@ impl Scheduler {
                 self.drain(&mut |_, _| {}).await;
             }
             let mut readings = self.snapshot().evaluate(other_series, false);
-            let mut attention = std::mem::take(&mut readings.attention);
             let is_routine = looked_up.len() < ROUTINE_LOOKUPS || time == steps.last();
-            if is_routine || attention.doubtful_tables > 0 {
-                let room = if is_routine { usize::MAX } else { attention.doubtful_tables };
-                attention.requests.retain(|id, requests| {
-                    requests.tables.truncate(room);
-                    requests.tables.retain(|table| id.kind == &TABLES && looked_up.insert(table.clone()));
-                    !requests.tables.is_empty()
-                });
-                if !attention.requests.is_empty() {
-                    self.sources.values_mut().for_each(|state| state.has_new_input = true);
-                    self.attend(&attention);
-                    self.drain(&mut |_, _| {}).await;
-                    readings = self.snapshot().evaluate(other_series, false);
-                }
+            if self.look_up(std::mem::take(&mut readings.attention), is_routine, &mut looked_up).await {
+                readings = self.snapshot().evaluate(other_series, false);
             }
             each(time, &self.snapshot(), readings)?;
             // A replay seldom has to wait for anything, and must still notice Ctrl-C.
             tokio::task::yield_now().await;
         }
         Ok(())
+    }
+
+    /// Looks each table up once. Unless `is_routine`, only those whose kind is in doubt. False if there was none.
+    async fn look_up(
+        &mut self,
+        mut attention: Attention,
+        is_routine: bool,
+        asked: &mut HashSet<TableId>,
+    ) -> bool {
+        let room = if is_routine { usize::MAX } else { attention.doubtful_tables };
+        attention.requests.retain(|id, requests| {
+            requests.tables.truncate(room);
+            requests.tables.retain(|table| id.kind == &TABLES && asked.insert(table.clone()));
+            !requests.tables.is_empty()
+        });
+        if attention.requests.is_empty() {
+            return false;
+        }
+        self.sources.values_mut().for_each(|state| state.has_new_input = true);
+        self.attend(&attention);
+        self.drain(&mut |_, _| {}).await;
+        // A round is short, and the tables that it did not reach get their turn at the next step.
+        for (id, requests) in &attention.requests {
+            let Some(Tables(known)) = self.sources.get(id).and_then(SourceState::get) else { continue };
+            for table in requests.tables.iter().filter(|table| !known.contains_key(table)) {
+                asked.remove(table);
+            }
+        }
+        true
     }
 
     /// Brings every view to `time`. True if that showed names that can call for other sources.

@@ -1,6 +1,8 @@
 //! Cloud Monitoring's metrics, for what INFORMATION_SCHEMA cannot see.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,8 +11,8 @@ use serde::de::IgnoredAny;
 
 use super::ingest::WRITE_API;
 use super::{Area, Cadence, Data, Enabled, Instances, Kind, Known, Poll};
-use crate::google::Failure;
 use crate::google::rest::{Api, Int64, RateLimit, Request};
+use crate::google::{Failure, Upstream};
 use crate::name::{Location, Name, ProjectId};
 use crate::time::{self, DAY, HOUR, MINUTE, ceil, floor};
 
@@ -106,7 +108,16 @@ impl Metric {
             Self::RateUsage => (RATES, HOUR, &["metric.label.quota_metric", "resource.label.location"]),
             Self::Requests => (REQUESTS, 0, &["resource.label.credential_id", "resource.label.method"]),
         };
-        let (project, end) = (&poll.source.project, floor(poll.as_of(), MINUTE));
+        let end = floor(poll.as_of(), MINUTE);
+        self.request_for(
+            &poll.source.project,
+            end - self.delay() - poll.peak_window - history..end,
+            filter,
+            sum_by,
+        )
+    }
+
+    fn request_for(self, project: &ProjectId, span: Range<i64>, filter: &str, sum_by: &[&str]) -> Request {
         // A project's metrics scope can take in other projects.
         let path = self.path();
         let filter = match self {
@@ -119,8 +130,8 @@ impl Metric {
         };
         let request = Request::new(Api::Monitoring, &["v3", "projects", project.name(), "timeSeries"])
             .with("filter", filter.split_whitespace().collect::<Vec<_>>().join(" "))
-            .with("interval.startTime", time::timestamp(end - self.delay() - poll.peak_window - history))
-            .with("interval.endTime", time::timestamp(end))
+            .with("interval.startTime", time::timestamp(span.start))
+            .with("interval.endTime", time::timestamp(span.end))
             .with("view", "FULL")
             .limited_to(RATE);
         if sum_by.is_empty() {
@@ -222,7 +233,30 @@ fn held(points: &BTreeMap<i64, f64>, end: i64, peak_window: i64) -> BTreeMap<i64
 }
 
 async fn list(poll: &Poll, metric: Metric) -> Result<Vec<Series>, Failure> {
-    let pages: Vec<Page> = poll.upstream.list(&metric.request(poll)).await?;
+    let mut all = fetch(&poll.upstream, metric, &metric.request(poll)).await?;
+    for series in all.iter_mut().filter(|_| metric == Metric::AllocationUsage) {
+        series.points = held(&series.points, floor(poll.as_of(), MINUTE) - metric.delay(), poll.peak_window);
+    }
+    Ok(all)
+}
+
+/// A project's requests to BigQuery's own API in each minute, by their `response_code_class`.
+pub async fn requests_by_class(
+    upstream: &Arc<dyn Upstream>,
+    project: &ProjectId,
+    span: Range<i64>,
+) -> Result<Vec<Series>, Failure> {
+    let filter = r#"resource.type="consumed_api" AND resource.label.service="bigquery.googleapis.com""#;
+    let request = Metric::Requests.request_for(project, span, filter, &["metric.label.response_code_class"]);
+    fetch(upstream, Metric::Requests, &request).await
+}
+
+async fn fetch(
+    upstream: &Arc<dyn Upstream>,
+    metric: Metric,
+    request: &Request,
+) -> Result<Vec<Series>, Failure> {
+    let pages: Vec<Page> = upstream.list(request).await?;
     if pages.iter().any(|page| !page.execution_errors.is_empty()) {
         return Err(Failure::bad_response("Cloud Monitoring returned a partial result"));
     }
@@ -236,10 +270,7 @@ async fn list(poll: &Poll, metric: Metric) -> Result<Vec<Series>, Failure> {
         });
         all.entry(series.metric.labels).or_default().extend(points);
     }
-    let series = all.into_iter().map(|(labels, mut points)| {
-        if metric == Metric::AllocationUsage {
-            points = held(&points, floor(poll.as_of(), MINUTE) - metric.delay(), poll.peak_window);
-        }
+    let series = all.into_iter().map(|(labels, points)| {
         let location = labels.get("location").and_then(|name| name.parse().ok());
         Series { metric, labels, location, points }
     });

@@ -18,6 +18,10 @@ const BATCH_BYTES: usize = 24 << 20;
 /// What one series takes in memory beside its labels and its runs.
 const SERIES_BYTES: usize = 128;
 
+/// No UTF-8 text has either of these bytes.
+const END: u8 = 0xff;
+const END_OF_LABELS: u8 = 0xfe;
+
 /// One value at every step from `first` to `last`, both included.
 #[derive(Clone, Copy)]
 struct Run {
@@ -29,15 +33,15 @@ struct Run {
 /// A series as far as one batch knows it.
 struct Series {
     family: usize,
-    /// They are written as they are to appear between the braces.
-    labels: String,
+    /// Each name and each value is followed by [`END`].
+    labels: Vec<u8>,
     runs: Vec<Run>,
 }
 
 struct Family {
     name: &'static str,
     help: &'static str,
-    runs_by_labels: HashMap<String, Vec<Run>>,
+    runs_by_labels: HashMap<Vec<u8>, Vec<Run>>,
 }
 
 pub struct Backfill {
@@ -46,7 +50,7 @@ pub struct Backfill {
     span: (i64, i64),
     families: Vec<Family>,
     family: usize,
-    labels: String,
+    labels: Vec<u8>,
     bytes: usize,
     batch_bytes: usize,
     spooled: Vec<File>,
@@ -62,7 +66,12 @@ impl Sink for Backfill {
 
     fn sample<'a>(&mut self, labels: impl IntoIterator<Item = Label<'a>>, value: f64) {
         self.labels.clear();
-        labels.into_iter().for_each(|label| push_label(&mut self.labels, label));
+        labels.into_iter().for_each(|(name, value)| {
+            for part in [name, value] {
+                self.labels.extend_from_slice(part.as_bytes());
+                self.labels.push(END);
+            }
+        });
         let (run, known) = (
             Run { first: self.span.0, last: self.span.1, value },
             &mut self.families[self.family].runs_by_labels,
@@ -92,7 +101,7 @@ impl Backfill {
             span: (steps.first(), steps.last()),
             families: Vec::new(),
             family: 0,
-            labels: String::new(),
+            labels: Vec::new(),
             bytes: 0,
             batch_bytes: BATCH_BYTES,
             spooled: Vec::new(),
@@ -135,7 +144,7 @@ impl Backfill {
             Box::new(std::iter::from_fn(move || Series::read(&mut file).transpose()))
         });
         // An error sorts first, so that it is met at once.
-        fn order(series: &io::Result<Series>) -> Option<((usize, &str), i64)> {
+        fn order(series: &io::Result<Series>) -> Option<((usize, &[u8]), i64)> {
             series.as_ref().ok().map(|series| (series.key(), series.runs[0].first))
         }
         let (mut out, mut open_family) = (BufWriter::with_capacity(1 << 16, out), None);
@@ -144,11 +153,13 @@ impl Backfill {
             let Series { family, labels, runs } = series?;
             let Family { name, help, .. } = self.families[family];
             if open_family.replace(family) != Some(family) {
-                let mut escaped = String::new();
-                push_escaped(&mut escaped, help);
-                write!(out, "# HELP {name} {escaped}\n# TYPE {name} gauge\n")?;
+                write!(out, "# HELP {name} {}\n# TYPE {name} gauge\n", escaped(help.as_bytes()))?;
             }
-            let series = format!("{name}{{{labels}}} ");
+            let pairs = labels.split(|byte| *byte == END).map(escaped).tuples();
+            let series = format!(
+                "{name}{{{}}} ",
+                pairs.map(|(label, value)| format!("{label}=\"{value}\"")).join(",")
+            );
             for Run { first, last, value } in runs {
                 line.clear();
                 line.extend_from_slice(series.as_bytes());
@@ -166,21 +177,21 @@ impl Backfill {
 }
 
 impl Series {
-    fn key(&self) -> (usize, &str) {
+    fn key(&self) -> (usize, &[u8]) {
         (self.family, &self.labels)
     }
 
-    /// Escaped labels hold no line break, so one ends them.
     fn write(&self, file: &mut impl Write) -> io::Result<()> {
-        writeln!(file, "{}", self.labels)?;
+        file.write_all(&self.labels)?;
+        file.write_all(&[END_OF_LABELS])?;
         let runs = self.runs.iter().flat_map(|run| [run.first as u64, run.last as u64, run.value.to_bits()]);
         let mut words = [self.family as u64, self.runs.len() as u64].into_iter().chain(runs);
         words.try_for_each(|word| file.write_all(&word.to_ne_bytes()))
     }
 
     fn read(file: &mut BufReader<File>) -> io::Result<Option<Self>> {
-        let mut labels = String::new();
-        file.read_line(&mut labels)?;
+        let mut labels = Vec::new();
+        file.read_until(END_OF_LABELS, &mut labels)?;
         if labels.pop().is_none() {
             return Ok(None);
         }
@@ -195,18 +206,8 @@ impl Series {
     }
 }
 
-fn push_label(text: &mut String, (name, value): Label<'_>) {
-    text.extend([if text.is_empty() { "" } else { "," }, name, "=\""]);
-    push_escaped(text, value);
-    text.push('"');
-}
-
-fn push_escaped(text: &mut String, value: &str) {
-    if value.bytes().any(|byte| matches!(byte, b'\\' | b'"' | b'\n')) {
-        text.push_str(&value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n"));
-    } else {
-        text.push_str(value);
-    }
+fn escaped(text: &[u8]) -> String {
+    String::from_utf8_lossy(text).replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n")
 }
 
 #[cfg(test)]

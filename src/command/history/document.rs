@@ -14,7 +14,7 @@ pub struct Document {
     pub subtitle: String,
     /// It says that a view could not be read, and comes before all else.
     pub warning: Option<String>,
-    pub summary: String,
+    pub summary: Vec<String>,
     pub sections: Vec<Section>,
 }
 
@@ -74,7 +74,7 @@ impl Document {
         out.paragraph(&self.subtitle);
         out.verbatim("");
         self.warning.iter().for_each(|warning| out.item(&styled(BAD, "Incomplete: "), warning));
-        out.paragraph(&self.summary);
+        self.summary.iter().for_each(|sentence| out.paragraph(sentence));
         for section in &self.sections {
             out.heading(section.title);
             section.opening.iter().for_each(|text| out.item("  ", text));

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
-
 use super::anonymous::Pseudonyms;
 use super::incidents::{Incident, Incidents};
 use super::outlook::{self, Outlook};
@@ -12,6 +10,8 @@ use super::requests;
 use super::unread::{self, Unread};
 use super::uptime::{self, Uptimes};
 use crate::command::setup::Setup;
+use crate::expose::summary::context::{Context, Note};
+use crate::quota::Readings;
 use crate::quota::policy::{Policy, Principals};
 use crate::schedule::Scheduler;
 use crate::schedule::replay::Steps;
@@ -31,6 +31,10 @@ pub struct Findings {
     pub outlooks: Vec<Outlook>,
     pub uptimes: Uptimes,
     pub unread: Vec<Unread>,
+    /// Whether every view that can show a refusal is switched on, and was read for every step.
+    pub is_whole: bool,
+    /// What was not watched.
+    pub gaps: Vec<Note>,
     /// What else makes the findings less than whole, in sentences without names.
     pub caveats: Vec<String>,
     pub billed_bytes: f64,
@@ -89,19 +93,20 @@ impl Findings {
                 "BigQuery no longer has all of the day before this period, so the first day's totals are too low.",
             ),
             (
-                snapshot.guesses().any(|(_, is_guess)| is_guess),
-                "No dataset or job showed the location of a project, so US was read as a guess. Give --location.",
-            ),
-            (
                 states().any(|state| state.skipped_rows > 0),
                 "Some rows could not be read, and are in no figure.",
             ),
         ];
-        let views = snapshot.sources.keys().filter(|id| id.kind.view().is_some());
+        let Context { targets, is_whole, mut gaps, .. } =
+            Context::new(&snapshot, &Readings::default(), false, false);
+        // The other gaps are told with the whole period in view, or concern only polling.
+        gaps.retain(|gap| !matches!(gap.kind, "unread" | "shed_tables" | "slowed"));
         Ok(Self {
             steps,
             is_demo: setup.process.is_demo,
-            targets: views.map(|id| id.target()).sorted().dedup().collect(),
+            targets,
+            is_whole,
+            gaps,
             outlooks: outlook::outlooks(usages, &incidents, steps),
             incidents,
             unrefused,
@@ -112,13 +117,11 @@ impl Findings {
         })
     }
 
-    /// Whether every view was read for every step.
-    pub fn is_whole(&self) -> bool {
-        !self.unread.iter().any(|unread| unread.kind.is_required)
-    }
-
     pub fn anonymize(&mut self, names: &mut Pseudonyms) {
         self.targets.clear();
+        for gap in &mut self.gaps {
+            gap.text = format!("Something is left out ({}). The report with names says what.", gap.kind);
+        }
         for incident in &mut self.incidents {
             names.replace_in(&mut incident.subject);
             if let Some(cause) = &mut incident.cause {

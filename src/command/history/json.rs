@@ -50,7 +50,7 @@ pub fn render(findings: &Findings) -> Value {
         "until": timestamp(findings.steps.last()),
         "step_seconds": findings.steps.step,
         "demo": findings.is_demo,
-        "complete": findings.is_whole(),
+        "complete": findings.is_whole,
         "billed_bytes": findings.billed_bytes as u64,
         "incidents": findings.incidents.iter().map(incident).collect::<Value>(),
         "trust": {

@@ -80,7 +80,7 @@ pub async fn run(mut setup: Setup, options: &History) -> anyhow::Result<ExitCode
         (HistoryFormat::Text, Some(_)) => write!(out, "{}", anstream::adapter::strip_str(&text)),
         _ => out.write_all(text.as_bytes()),
     })?;
-    Ok(u8::from(!findings.is_whole()).into())
+    Ok(u8::from(scheduler.snapshot().unread().next().is_some()).into())
 }
 
 /// Runs the replay, with a progress bar if standard error is a terminal.
@@ -94,15 +94,23 @@ async fn replay(
         .with_style(ProgressStyle::with_template("{spinner} Replaying {bar:40} {percent}%")?)
         .with_finish(ProgressFinish::AndClear);
     progress.enable_steady_tick(Duration::from_millis(120));
-    let counted = |time, snapshot: &Snapshot<'_>, readings| {
+    let mut has_match = scheduler.snapshot().config.policy.focus.is_none();
+    let counted = |time, snapshot: &Snapshot<'_>, readings: Readings| {
         let is_blind =
             time == steps.first() && !snapshot.sources.values().any(|state| state.ledger().is_some());
         // Without a token every source fails alike, and one line says it all.
         if is_blind && snapshot.problems().any(|problem| problem.failure.reason == Failure::CREDENTIALS) {
             anyhow::bail!("there are no usable credentials. {GET_CREDENTIALS}");
         }
+        has_match |= !(readings.quotas.is_empty() && readings.traffic.is_empty());
         progress.inc(1);
         each(time, snapshot, readings)
     };
-    scheduler.replay(steps, other_series, counted).await
+    scheduler.replay(steps, other_series, counted).await?;
+    // A misspelled pattern must not pass for a quiet month.
+    anyhow::ensure!(
+        has_match || scheduler.snapshot().unread().next().is_some(),
+        "nothing matches the pattern in this period; check its spelling, and that the project whose jobs write to it is watched"
+    );
+    Ok(())
 }

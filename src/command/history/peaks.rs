@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::{Equivalent, IndexMap};
 
 use super::incidents::QUIET;
 use crate::quota::catalogue::entry::{Class, Quota};
@@ -15,6 +16,16 @@ const MOST_IDLE_SUBJECTS: usize = 200;
 
 /// A quota's id and one of its subjects.
 pub type Key = (&'static str, Subject);
+
+/// It finds a [`Key`] without a clone of the subject, which would be most of the work of a step.
+#[derive(Hash)]
+struct KeyRef<'a>(&'static str, &'a Subject);
+
+impl Equivalent<Key> for KeyRef<'_> {
+    fn equivalent(&self, (quota, subject): &Key) -> bool {
+        self.1 == subject && self.0 == *quota
+    }
+}
 
 /// A usage against its limit at one moment.
 #[derive(Clone, Copy)]
@@ -67,13 +78,13 @@ pub type Unrefused = BTreeMap<&'static str, (&'static Quota, Subject, Estimate)>
 pub struct Peaks {
     step: i64,
     has_charts: bool,
-    subjects: HashMap<Key, Usage>,
+    subjects: IndexMap<Key, Usage, RandomState>,
     unrefused: Unrefused,
 }
 
 impl Peaks {
     pub fn new(step: i64, has_charts: bool) -> Self {
-        Self { step, has_charts, subjects: HashMap::default(), unrefused: Unrefused::new() }
+        Self { step, has_charts, subjects: IndexMap::default(), unrefused: Unrefused::new() }
     }
 
     pub fn observe(&mut self, time: i64, readings: &[Reading]) {
@@ -81,8 +92,9 @@ impl Peaks {
         let day = |time: i64| (time - 1).div_euclid(DAY);
         for reading in readings.iter().filter(|reading| reading.quota.class != Class::PerJob) {
             let Some(now) = Estimate::new(time, reading.usage, reading) else { continue };
-            let usage =
-                self.subjects.entry((reading.quota.id, reading.subject.clone())).or_insert_with(|| Usage {
+            let index = self.subjects.get_index_of(&KeyRef(reading.quota.id, &reading.subject));
+            let index = index.unwrap_or_else(|| {
+                let usage = Usage {
                     quota: reading.quota,
                     subject: reading.subject.clone(),
                     daily: Vec::new(),
@@ -90,7 +102,10 @@ impl Peaks {
                     time_to_limit: None,
                     recent: VecDeque::new(),
                     unproven: None,
-                });
+                };
+                self.subjects.insert_full((reading.quota.id, reading.subject.clone()), usage).0
+            });
+            let usage = &mut self.subjects[index];
             if self.has_charts && reading.quota.class != Class::Size {
                 // A subject without a reading was idle, or was not among the fullest.
                 usage
@@ -121,7 +136,7 @@ impl Peaks {
     /// A pipeline that puts the date in its tables' names would otherwise make memory grow with the days.
     fn forget_idle_subjects(&mut self, time: i64) {
         let mut idle: Vec<_> =
-            self.subjects.extract_if(|_, usage| usage.latest.at < time - 2 * DAY).collect();
+            self.subjects.extract_if(.., |_, usage| usage.latest.at < time - 2 * DAY).collect();
         for (_, usage) in &mut idle {
             prove(&mut self.unrefused, usage);
             usage.recent = VecDeque::new();

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{Room, counted, left_out, minute, share};
+use super::{Room, left_out, minute, share};
 use crate::command::history::document::{Item, Section, Tone};
 use crate::command::history::findings::Findings;
 use crate::command::history::incidents::{Incident, Refused};
 use crate::command::history::peaks::Estimate;
 use crate::expose::chart::Chart;
-use crate::human;
+use crate::human::{self, plural};
 use crate::quota::catalogue::entry::{Class, Quota};
 use crate::quota::reading::LimitSource;
 use crate::quota::subject::Per;
@@ -35,29 +35,27 @@ fn outcome(incident: &Incident) -> Outcome {
     }
 }
 
-pub fn summary(findings: &Findings) -> String {
+pub fn summary(findings: &Findings) -> Vec<String> {
     let of = |wanted: Outcome| findings.incidents.iter().filter(move |incident| outcome(incident) == wanted);
     let [refused, paged, throttled] =
         [Outcome::Refused, Outcome::PagedOnly, Outcome::Throttled].map(|it| of(it).count());
     let foreseen = of(Outcome::Refused).filter(|incident| incident.lead().is_some()).count();
+    let foreseen = if foreseen == 0 { "none".into() } else { human::count(foreseen as f64) };
     let parts = [
         (
             refused,
             format!(
                 "Work was refused in {}, and an alert would have come first in {foreseen}.",
-                counted(refused as f64, "incident")
+                plural(refused, "incident")
             ),
         ),
-        (paged, format!("{} would have fired with no refusal after.", counted(paged as f64, "alert"))),
-        (
-            throttled,
-            format!("Throttling or a limit on one job hit {}.", counted(throttled as f64, "subject")),
-        ),
+        (paged, format!("{} would have fired with no refusal after.", plural(paged, "alert"))),
+        (throttled, format!("Throttling or a limit on one job hit {}.", plural(throttled, "subject"))),
     ];
-    match parts.into_iter().filter(|(count, _)| *count > 0).map(|(_, sentence)| sentence).join(" ") {
+    match parts.into_iter().filter(|(count, _)| *count > 0).map(|(_, sentence)| sentence).collect_vec() {
         some if !some.is_empty() => some,
-        _ if findings.is_whole() => "Nothing was refused, and nothing would have paged.".into(),
-        _ => "Whether anything was refused is unknown.".into(),
+        _ if findings.is_whole => vec!["No job or append was refused, and nothing would have paged.".into()],
+        _ => vec!["Whether anything was refused is unknown.".into()],
     }
 }
 
@@ -66,10 +64,12 @@ pub fn incidents(findings: &Findings, room: Room) -> Section {
     let size = |incident: &Incident| incident.refused.as_ref().map_or(0, |refused| refused.count as u64);
     let gravest = all.iter().sorted_by_key(|it| (outcome(it), Reverse(size(it)))).take(room.items);
     let shown = gravest.sorted_by_key(|it| (outcome(it) == Outcome::Throttled, it.start()));
-    let none = if findings.is_whole() { "None." } else { "None seen, but not every view could be read." };
+    let none = if findings.is_whole { "None." } else { "None seen, but not every view was read." };
+    let legend =
+        room.has_charts.then_some("The upright lines in a chart mark the alert and the first refusal.");
     Section {
         title: "Incidents",
-        opening: all.is_empty().then(|| none.into()).into_iter().collect(),
+        opening: if all.is_empty() { Some(none) } else { legend }.into_iter().map(Into::into).collect(),
         items: shown.map(|incident| item(incident, findings.steps.first(), room)).collect(),
         closing: left_out(all.len(), room.items, "incidents").into_iter().collect(),
     }
@@ -123,7 +123,7 @@ fn item(incident: &Incident, first_step: i64, room: Room) -> Item {
     Item {
         badge: badge.into(),
         tone,
-        heading: format!("{}  {}", minute(incident.start()), quota.id),
+        heading: format!("{}  {}", minute(incident.start()), room.name(quota)),
         lines,
         sparkline: None,
         svg: if room.has_charts { chart.svg() } else { String::new() },
@@ -132,7 +132,7 @@ fn item(incident: &Incident, first_step: i64, room: Room) -> Item {
 
 fn refusals(incident: &Incident, refused: &Refused) -> String {
     let thing = if incident.quota.refusals_from.is_some() { "request" } else { "job" };
-    let mut text = format!("{} refused", counted(refused.count, thing));
+    let mut text = format!("{} refused", plural(refused.count as usize, thing));
     if incident.occasions > 1 {
         text += &format!(" on {} occasions", human::count(incident.occasions as f64));
     }
@@ -153,7 +153,7 @@ fn refusals(incident: &Incident, refused: &Refused) -> String {
     text + "."
 }
 
-pub fn trust(findings: &Findings) -> Section {
+pub fn trust(findings: &Findings, room: Room) -> Section {
     let mut quotas: BTreeMap<&str, (&Quota, Vec<Estimate>)> = BTreeMap::new();
     for incident in &findings.incidents {
         if let Some(estimate) = incident.refused.as_ref().and_then(|refused| refused.estimate) {
@@ -167,12 +167,14 @@ pub fn trust(findings: &Findings) -> Section {
     }
     let items = quotas.into_values().sorted_by_key(|(_, firsts)| firsts.is_empty()).map(|(quota, firsts)| {
         let lowest = firsts.iter().copied().min_by(|a, b| a.ratio().total_cmp(&b.ratio()));
+        // Only a day's total can be worked out for the very second of a refusal.
+        let at = if quota.class == Class::Daily { "At" } else { "Just after" };
         let at_refusal = match (firsts.as_slice(), lowest) {
-            ([only], _) => Some(format!("At the first refusal: {}.", share(quota, *only))),
+            ([only], _) => Some(format!("{at} the first refusal: {}.", share(quota, *only))),
             (_, Some(lowest)) => {
                 let highest = human::percent(firsts.iter().map(Estimate::ratio).fold(0.0, f64::max));
                 Some(format!(
-                    "At {} first refusals: from {} to {highest}.",
+                    "{at} {} first refusals: from {} to {highest}.",
                     firsts.len(),
                     share(quota, lowest)
                 ))
@@ -184,8 +186,8 @@ pub fn trust(findings: &Findings) -> Section {
         let is_own = lowest.or(unrefused).is_some_and(|it| it.limit_source == LimitSource::Config);
         let own = is_own.then(|| "The limit is from your configuration.".into());
         Item {
-            badge: quota.accuracy.as_str().replace("lower_bound", "at least"),
-            heading: quota.id.into(),
+            badge: lowest.map_or("untested".into(), |lowest| human::percent(lowest.ratio())),
+            heading: format!("{} ({})", room.name(quota), quota.accuracy.as_str().replace('_', " ")),
             lines: at_refusal.into_iter().chain(without).chain(own).collect(),
             ..Item::default()
         }

@@ -8,11 +8,10 @@ pub use self::uptime::why_unknown;
 use super::document::{Document, Section};
 use super::findings::Findings;
 use super::peaks::Estimate;
+use crate::expose::summary::context::some_of;
 use crate::quota::catalogue::entry::Quota;
 use crate::quota::reading::LimitSource;
 use crate::{human, time};
-
-const MOST_TARGETS: usize = 8;
 
 /// How much a report has room for.
 #[derive(Clone, Copy)]
@@ -22,18 +21,22 @@ pub struct Room {
     pub has_charts: bool,
 }
 
+impl Room {
+    /// A page is read by people who do not know the ids.
+    fn name(self, quota: &Quota) -> String {
+        if self.has_charts { format!("{} · {}", quota.title, quota.id) } else { quota.id.into() }
+    }
+}
+
 pub fn document(findings: &Findings, room: Room) -> Document {
     let (steps, targets) = (findings.steps, &findings.targets);
     let demo = if findings.is_demo { " (demo: synthetic data)" } else { "" };
-    let mut watched = targets[..targets.len().min(MOST_TARGETS)].join(", ");
-    if targets.len() > MOST_TARGETS {
-        watched += &format!(" and {} more", targets.len() - MOST_TARGETS);
-    }
+    let watched = if targets.is_empty() { "Names are left out".into() } else { some_of(targets) };
     let unread = findings.unread.iter().map(ToString::to_string).collect();
     let sections = [
         Section { title: "Not read", opening: unread, ..Section::default() },
         incidents::incidents(findings, room),
-        incidents::trust(findings),
+        incidents::trust(findings, room),
         outlook::outlook(findings, room),
         outlook::requests(findings, room),
         uptime::uptime(findings, room),
@@ -41,10 +44,9 @@ pub fn document(findings: &Findings, room: Room) -> Document {
     ];
     Document {
         title: format!("BigQuery quotas from {} to {}", minute(steps.first()), time::in_utc(steps.last())),
-        subtitle: format!("{}{demo}", if targets.is_empty() { "Names are left out" } else { &watched }),
-        warning: (!findings.is_whole())
-            .then(|| "not every view could be read, so more may have happened.".into()),
-        summary: format!("{} {}", incidents::summary(findings), outlook::summary(findings)),
+        subtitle: format!("{watched}{demo}"),
+        warning: (!findings.is_whole).then(|| "not every view was read, so more may have happened.".into()),
+        summary: incidents::summary(findings).into_iter().chain([outlook::summary(findings)]).collect(),
         sections: sections.into_iter().filter(|it| !(it.opening.is_empty() && it.items.is_empty())).collect(),
     }
 }
@@ -58,7 +60,7 @@ pub fn notes(findings: &Findings) -> Vec<String> {
         "A replay leaves out the quotas that only Cloud Monitoring shows, the workloads behind a principal, and the calls that only the audit log shows.".into(),
         format!("Reading it billed {billed} (${dollars:.2} at the on-demand price)."),
     ];
-    findings.caveats.iter().cloned().chain(always).collect()
+    findings.gaps.iter().map(|gap| &gap.text).chain(&findings.caveats).cloned().chain(always).collect()
 }
 
 pub fn date(time: i64) -> String {
@@ -67,11 +69,6 @@ pub fn date(time: i64) -> String {
 
 fn minute(time: i64) -> String {
     time::timestamp(time).strftime("%Y-%m-%d %H:%M").to_string()
-}
-
-/// "1 page" or "1,200 pages"
-fn counted(count: f64, thing: &str) -> String {
-    format!("{} {thing}{}", human::count(count), if count == 1.0 { "" } else { "s" })
 }
 
 /// "92% (1,381 of 1,500 jobs)"

@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 
-use super::{Room, counted, date, left_out, share};
+use super::{Room, date, left_out, share};
 use crate::command::history::document::{Item, Section, Tone};
 use crate::command::history::findings::Findings;
 use crate::command::history::outlook::{HORIZON, LEAST_DAYS, Outlook, whole_days};
 use crate::expose::chart::Chart;
-use crate::human;
+use crate::human::{self, plural};
 use crate::quota::catalogue::entry::{Class, Unit};
 use crate::quota::policy::DEFAULT_WARNING;
 use crate::quota::reading::LimitSource;
@@ -16,19 +16,17 @@ use crate::time::{DAY, floor};
 
 /// This many of the fullest subjects are shown, beside those that will reach a limit.
 const FULLEST: usize = 5;
+const LEAST_CHARTED_DAYS: usize = 3;
 const SPARKLINE_COLUMNS: usize = 45;
 const BLOCKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 pub fn summary(findings: &Findings) -> String {
     let ((first, last), days) = (whole_days(findings.steps), HORIZON / DAY);
     match findings.outlooks.iter().filter(|outlook| outlook.time_to_limit.is_some()).count() {
-        0 if !findings.is_whole() => "The outlook is unknown.".into(),
+        0 if !findings.is_whole => "The outlook is unknown.".into(),
         0 if last - first < LEAST_DAYS as i64 * DAY => format!("A trend needs {LEAST_DAYS} whole days."),
         0 => format!("No trend reaches a limit within {days} days."),
-        count => format!(
-            "{} will be reached within {days} days if the trend holds.",
-            counted(count as f64, "limit")
-        ),
+        count => format!("{} will be reached within {days} days if the trend holds.", plural(count, "limit")),
     }
 }
 
@@ -37,8 +35,8 @@ pub fn outlook(findings: &Findings, room: Room) -> Section {
     let shown = findings.outlooks.iter().take(room.items.min(reaching + FULLEST));
     let items = shown.map(|outlook| item(outlook, findings.steps, room)).collect_vec();
     let opening = match items.is_empty() {
-        true if findings.is_whole() => "No quota with a limit was in use.",
-        true => "Unknown: not every view could be read.",
+        true if findings.is_whole => "No quota with a limit was in use.",
+        true => "Unknown: not every view was read.",
         false => "What will reach a limit comes first, and then the highest daily peaks.",
     };
     let closing = left_out(findings.outlooks.len(), items.len(), "subjects").into_iter().collect();
@@ -50,7 +48,7 @@ fn item(outlook: &Outlook, steps: Steps, room: Room) -> Item {
     let when = outlook.time_to_limit.map(|seconds| match (seconds / DAY as f64).round() {
         _ if seconds == 0.0 => ": at the limit".into(),
         0.0 => ": limit within a day".into(),
-        days => format!(": limit in about {}", counted(days, "day")),
+        days => format!(": limit in about {}", plural(days as usize, "day")),
     });
     let mut item = Item {
         badge: human::percent(peak.ratio()),
@@ -59,7 +57,7 @@ fn item(outlook: &Outlook, steps: Steps, room: Room) -> Item {
             None if peak.ratio() >= DEFAULT_WARNING => Tone::Warning,
             None => Tone::Good,
         },
-        heading: quota.id.into(),
+        heading: room.name(quota),
         lines: vec![format!("{}{}", usage.subject, when.unwrap_or_default())],
         ..Item::default()
     };
@@ -68,6 +66,9 @@ fn item(outlook: &Outlook, steps: Steps, room: Room) -> Item {
         return item;
     }
     item.lines.push(format!("Highest: {} on {}.", share(quota, peak), date(peak.at - 1)));
+    if usage.daily.len() < LEAST_CHARTED_DAYS {
+        return item;
+    }
     item.lines.push(usual_peak(outlook, steps));
 
     // A day without a reading was idle, or the subject was not among the fullest.
@@ -76,7 +77,7 @@ fn item(outlook: &Outlook, steps: Steps, room: Room) -> Item {
         (day, peak.map_or(f64::NAN, |peak| peak.usage))
     });
     let points = days.collect_vec();
-    item.sparkline = (points.len() > 2).then(|| sparkline(&points, peak.usage.max(peak.limit)));
+    item.sparkline = Some(sparkline(&points, peak.usage.max(peak.limit)));
     if room.has_charts {
         item.svg =
             Chart { points: &points, limit: Some(usage.latest.limit), unit: quota.unit, marks: &[] }.svg();
@@ -88,7 +89,7 @@ fn usual_peak(outlook: &Outlook, steps: Steps) -> String {
     let (unit, days) = (outlook.usage.quota.unit, outlook.usage.daily.len());
     let mut text = format!("Median daily peak: {}", amount(unit, outlook.typical));
     if (days as i64) < (steps.last() - steps.first()) / DAY {
-        text += &format!(", over {} with a reading", counted(days as f64, "day"));
+        text += &format!(", over {} with a reading", plural(days, "day"));
     }
     text.extend(outlook.growth.map(|growth| format!(". It grows by {} a day", amount(unit, growth))));
     text + "."
@@ -126,7 +127,7 @@ pub fn requests(findings: &Findings, room: Room) -> Section {
             format!(
                 "Description: Usage peaked at {peak}, and passed {} of the limit on {}. {}",
                 human::percent(DEFAULT_WARNING),
-                counted(high as f64, "day"),
+                plural(high, "day"),
                 usual_peak(outlook, findings.steps),
             ),
         ];

@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 
-use super::{Room, counted, left_out, minute};
+use super::{Room, left_out, minute};
 use crate::command::history::document::{Item, Section, Tone};
 use crate::command::history::findings::Findings;
 use crate::command::history::uptime::{Basis, Uptime};
-use crate::human;
+use crate::human::{self, plural};
 use crate::time::MINUTE;
 
 const OBJECTIVE: f64 = 0.9999;
@@ -64,7 +64,7 @@ fn item(heading: String, uptime: &Uptime, period: (i64, i64), room: Room) -> Ite
         let (failed, all) =
             run.iter().fold((0.0, 0.0), |sums, (_, it)| (sums.0 + it.failed, sums.1 + it.all));
         let [failed, all] = [failed, all].map(human::count);
-        let length = counted(run.len() as f64, "minute");
+        let length = plural(run.len(), "minute");
         item.lines.push(format!("Down from {} for {length}: {failed} of {all} failed.", minute(*run[0].0)));
     }
     item.lines.extend(left_out(runs.len(), room.items, "outages"));
