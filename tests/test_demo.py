@@ -75,6 +75,12 @@ def test_the_analyst_spent_a_quota_within_one_day_in_los_angeles(offline, start)
     assert page.value("usage_ratio", "query_usage_per_user_per_day", user="people") == 1
 
 
+def test_google_had_a_few_bad_minutes(offline):
+    page = demo_page(offline, STARTS[2], -dt.timedelta(days=8, hours=-5, minutes=-12))
+    assert set(page.by("api", "bigquery_backend_error_ratio")) == {"jobs", "write_api"}
+    assert not paging(page)
+
+
 def test_ordinary_days_are_quiet_and_one_table_grows(offline):
     pages = [demo_page(offline, STARTS[0], -dt.timedelta(days=days)) for days in (179, 29, 2)]
     assert not any(paging(page) for page in pages)

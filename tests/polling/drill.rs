@@ -99,13 +99,12 @@ async fn lost_warnings(is_played: fn(&Family) -> bool, seeds: u64) -> Vec<(&'sta
     lost
 }
 
+/// With `FULL_DRILL=1` it plays three cases of every incident, which takes minutes.
 #[tokio::test(start_paused = true)]
-async fn the_quickest_incidents_lose_no_warning() {
-    assert_eq!(lost_warnings(|family| QUICKEST.contains(&family.name), 1).await, []);
-}
-
-#[tokio::test(start_paused = true)]
-#[ignore = "it takes minutes"]
 async fn no_incident_loses_its_warning() {
-    assert_eq!(lost_warnings(|_| true, 3).await, []);
+    let lost = match std::env::var_os("FULL_DRILL") {
+        Some(_) => lost_warnings(|_| true, 3).await,
+        None => lost_warnings(|family| QUICKEST.contains(&family.name), 1).await,
+    };
+    assert_eq!(lost, []);
 }

@@ -54,6 +54,14 @@ async fn a_refusal_after_a_long_wait_is_found_among_many_jobs_although_its_row_i
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_refusal_behind_more_jobs_than_the_probe_lists_is_shown_as_soon() {
+    let onset = 5 * MINUTE + 10;
+    let flood = Jobs::new(PROJECT, USER, "SELECT").once(onset + 1).count(4001);
+    let rig = Setup::of(calm([loads("d.t").once(onset).failing(REFUSED), flood])).run(7 * MINUTE).await;
+    assert!(rig.first(MODIFICATIONS, Some("t"), is_refused) <= onset + 90);
+}
+
+#[tokio::test(start_paused = true)]
 async fn failures_on_googles_side_are_shown_within_five_minutes() {
     let failing = Jobs::new(PROJECT, USER, "SELECT").once(3 * MINUTE).count(9).failing(("backendError", ""));
     let rig = Setup::of(calm([failing])).run(8 * MINUTE).await;
