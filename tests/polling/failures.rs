@@ -45,14 +45,15 @@ async fn warm_polls_go_on_while_every_recheck_times_out_and_the_cancelled_jobs_a
 
 #[tokio::test(start_paused = true)]
 async fn a_split_recheck_loses_no_job_that_ends_meanwhile() {
-    let long = loads("d.long").during(0..8 * HOUR).every(5 * MINUTE).taking(0, 100 * MINUTE);
+    let long = loads("d.long").during(0..4 * HOUR).every(MINUTE).taking(0, 4 * HOUR);
     // Only the newest hours of a recheck can be read, and they leave out the older unfinished jobs.
     let fault = |asked: &Asked| {
-        let is_read = asked.width < 90 * MINUTE && asked.at < 9 * HOUR;
+        let is_read = asked.is_open && asked.width < 3 * HOUR;
         (asked.is_cold && asked.at > HOUR && !is_read).then_some(Fault::TooLarge)
     };
-    let rig = Setup { fault, ..Setup::of(calm([long])) }.run(11 * HOUR).await;
-    assert_eq!(rig.usage(MODIFICATIONS, Some("long")), Some(96.0));
+    let setup = Setup { fault, ..Setup::of(calm([long])) }.without_probe();
+    let rig = setup.with("POLL__INTERVAL", "30m").run(9 * HOUR).await;
+    assert_eq!(rig.usage(MODIFICATIONS, Some("long")), Some(240.0));
 }
 
 #[tokio::test(start_paused = true)]

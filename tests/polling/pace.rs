@@ -49,8 +49,8 @@ async fn a_refusal_after_a_long_wait_is_found_among_many_jobs_although_its_row_i
     // A page of other jobs lies between it and another that ends at the same time.
     let other = loads("d.other").once(ended - 5 * MINUTE).taking(5 * MINUTE, 0);
     let between = Jobs::new(PROJECT, USER, "SELECT").once(-HOUR).count(1100);
-    let rig = Setup { lag: 45, ..Setup::of(calm([waited, other, between])) }.run(45 * MINUTE).await;
-    assert!(rig.first(MODIFICATIONS, Some("t"), is_refused) <= ended + 90);
+    let rig = Setup { lag: 80, ..Setup::of(calm([waited, other, between])) }.run(45 * MINUTE).await;
+    assert!(rig.first(MODIFICATIONS, Some("t"), is_refused) <= ended + 80 + MINUTE);
 }
 
 #[tokio::test(start_paused = true)]

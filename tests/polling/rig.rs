@@ -59,6 +59,8 @@ pub struct Asked {
     pub location: String,
     /// The seconds of creation time that it reads.
     pub width: i64,
+    /// Whether it reads the newest jobs.
+    pub is_open: bool,
     pub is_cold: bool,
     pub has_answer: bool,
     pub billed: f64,
@@ -207,6 +209,7 @@ impl Upstream for Google {
             project: query.project.to_string(),
             location: query.location.to_string(),
             width: end - query.seconds("created_since").max(now - reach),
+            is_open: end == now,
             is_cold: query.job_id_prefix.contains("_cold_"),
             has_answer: false,
             billed: 0.0,
