@@ -58,6 +58,7 @@ def populate(world, rng):
         burst = rng.randint(300, 1000)
         world.loads(rng.randint(3, 9), into, f"{burst}s..{burst - rng.randint(3, 15)}s")
         world.jobs(n=rng.randint(2, 20), statement="MERGE", into=into, created=span(1100), **common())
+    world.loads(4, "acme-etl.d.burst", "11m5s..11m")
     world.jobs(n=20, statement="MERGE", into="acme-etl.d.queue", created="19m..17m", queued="16m")
     world.jobs(n=40, ended="50h..1m", billed=rng.randint(1, 9) << 36, **common())
     world.jobs(n=3, created=span(1000), slots=rng.randint(1, 900), timeline=True, **common())
