@@ -38,7 +38,7 @@ pub struct Cli {
     pub watch: Watch,
     #[command(flatten)]
     pub web: Web,
-    /// Least severe message to log [default: info for serve, else warn]
+    /// Least severe message to log [default: info for serve, warn for metrics, else error]
     #[arg(long = "log.level", value_name = "LEVEL", global = true, help_heading = LOG, ignore_case = true)]
     pub log_level: Option<LogLevel>,
     /// How to write the log, on standard error
@@ -173,7 +173,7 @@ pub struct Web {
 #[derive(Args)]
 pub struct AsOf {
     /// As of this time, such as "2027-01-02 14:30" (UTC) or 58h (ago) [default: now]
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     pub at: Option<When>,
 }
 
@@ -182,16 +182,16 @@ pub struct History {
     /// Only this project, project.dataset or project.dataset.table, with * anywhere
     pub pattern: Option<Selector>,
     /// Where to start, such as 2027-01-02 (UTC) or 30d (ago)
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     pub since: When,
     /// Where to end [default: now]
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     pub until: Option<When>,
     /// The time between two evaluations, in whole minutes
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = step)]
     pub step: i64,
     /// How to print it. Prometheus can import openmetrics
-    #[arg(long, default_value = "text")]
+    #[arg(long, default_value = "text", ignore_case = true)]
     pub format: HistoryFormat,
     /// Leave out every name of a project, table or principal, so that the output can be shared
     #[arg(long)]
@@ -216,7 +216,7 @@ pub struct Report {
     #[command(flatten)]
     pub as_of: AsOf,
     /// How to print the report
-    #[arg(long, default_value = "text")]
+    #[arg(long, default_value = "text", ignore_case = true)]
     pub format: ReportFormat,
     /// Exit 3 if a quota is above this share of its limit, such as 0.8, or is refusing work
     #[arg(long, value_name = "RATIO", value_parser = ratio)]
@@ -268,12 +268,13 @@ fn step(text: &str) -> Result<i64, String> {
 }
 
 fn external_url(text: &str) -> Result<String, String> {
-    let url = reqwest::Url::parse(text).map_err(|error| error.to_string())?;
+    let advice = "give an http or https address with a host and at most a path";
+    let url = reqwest::Url::parse(text).map_err(|_| advice)?;
     // The address is published in a label, and paths are added to it.
     let is_plain =
         url.username().is_empty() && url.password().is_none() && url.query().or(url.fragment()).is_none();
     match url.scheme() {
         "http" | "https" if is_plain => Ok(url.as_str().trim_end_matches('/').into()),
-        _ => Err("give an http or https address with a host and at most a path".into()),
+        _ => Err(advice.into()),
     }
 }

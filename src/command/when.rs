@@ -22,24 +22,33 @@ impl FromStr for When {
 
     fn from_str(typed: &str) -> Result<Self, String> {
         let text = typed.trim();
-        let age = text.strip_suffix("ago").unwrap_or(text).trim();
-        let in_utc = text.strip_suffix("UTC").unwrap_or(text).trim().replace('/', "-");
-        // BigQuery prints a space before an offset, which RFC 3339 does not allow.
-        let with_offset = text.replace(" +", "+").replace(" -", "-").parse::<Timestamp>().ok();
-        let without = || {
-            in_utc
-                .parse::<DateTime>()
-                .ok()?
-                .to_zoned_datetime(TimeZone::UTC)
-                .ok()
-                .map(|time| time.timestamp())
-        };
-        match (with_offset.or_else(without), humantime::parse_duration(age)) {
-            (Some(time), _) => Ok(Self::At(time.as_second())),
-            (None, Ok(age)) => Ok(Self::Ago(time::seconds(age))),
-            _ if text == "now" => Ok(Self::Ago(0)),
-            _ => Err("give a time such as 2027-01-02T14:30:00Z or \"2027-01-02 14:30\", which is UTC, or an age such as 58h".into()),
+        match moment(text) {
+            Some(time) => Ok(Self::At(time.as_second())),
+            None if text == "now" => Ok(Self::Ago(0)),
+            None => age(text).map(Self::Ago),
         }
+    }
+}
+
+fn moment(text: &str) -> Option<Timestamp> {
+    // BigQuery and Alertmanager print a space before an offset, which RFC 3339 does not allow.
+    let text = text.strip_suffix("UTC").unwrap_or(text).trim().replace(" +", "+").replace(" -", "-");
+    let (date, time) = text.split_once([' ', 'T', 't']).unwrap_or((&text, "00:00"));
+    let zero = if time.find(':') == Some(1) { "0" } else { "" };
+    let text = format!("{}T{zero}{time}", date.replace('/', "-"));
+    // A `DateTime` would drop the name of a zone in brackets, and the time would pass for UTC.
+    let in_utc = || text.parse::<DateTime>().ok().filter(|_| !text.contains('['));
+    text.parse().ok().or_else(|| Some(in_utc()?.to_zoned_datetime(TimeZone::UTC).ok()?.timestamp()))
+}
+
+/// Reads `58h`, `58 hours ago`, `-58h`, and Grafana's `now-58h`.
+fn age(text: &str) -> Result<i64, String> {
+    let text = text.strip_suffix("ago").unwrap_or(text);
+    let text = text.strip_prefix("now-").or(text.strip_prefix('-')).unwrap_or(text).trim();
+    match humantime::parse_duration(text) {
+        Ok(_) if text.contains('M') => Err("M could be minutes or months; write 5m or 5months".into()),
+        Ok(age) => Ok(time::seconds(age)),
+        Err(_) => Err("give a time such as 2027-01-02T14:30:00Z or \"2027-01-02 14:30\", which is UTC, or an age such as 58h".into()),
     }
 }
 
@@ -76,16 +85,20 @@ mod tests {
             "2027-01-15T09:00:00+01:00",
             "2027-01-15 00:00:00 -08:00",
             "2027-01-15 08:00",
+            "2027-01-15 8:00",
             "2027/01/15 08:00:00.123 UTC",
+            "2027/01/15 09:00 +01:00",
+            "2027-01-15 08:00:00.123 +0000 UTC",
+            "2027-01-15T03:00:00-05:00[America/New_York]",
         ] {
             assert_eq!(typed.parse(), Ok(When::At(1_800_000_000)), "{typed}");
         }
         assert_eq!("2027-01-15".parse(), Ok(When::At(1_800_000_000 - 8 * 3600)));
         assert_eq!(
-            ["58h", "2d 10h", "58 hours ago"].map(str::parse),
-            [const { Ok(When::Ago(58 * 3600)) }; 3]
+            ["58h", "2d 10h", "58 hours ago", "-58h", "now-58h"].map(str::parse),
+            [const { Ok(When::Ago(58 * 3600)) }; 5]
         );
-        for typed in ["58", "01/02/2027", "Saturday", ""] {
+        for typed in ["58", "01/02/2027", "Saturday", "", "5M", "2027-01-15T03:00[America/New_York]"] {
             assert!(typed.parse::<When>().is_err(), "{typed}");
         }
     }
