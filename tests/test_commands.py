@@ -104,6 +104,8 @@ def test_a_pattern_that_matches_nothing_says_so(exporter, world):
     assert idle.returncode == 0 and "No subject matches acme-etl.d.typo" in idle.stderr
     unwatched = exporter.run("report", "acme-typo.d.t", "--fail-above", "0.8")
     assert unwatched.returncode == 1 and "not watched" in unwatched.stderr and "No quota" not in unwatched.stdout
+    unwatched = exporter.run("report", "raw.orders", "--format", "JSON")
+    assert (unwatched.returncode, unwatched.stdout) == (1, "") and "starts with a project" in unwatched.stderr
 
 
 def test_a_guessed_limit_shows_its_fix_and_leaves_the_gate_open(exporter, world, google):

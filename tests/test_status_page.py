@@ -71,6 +71,11 @@ def test_the_demo_leads_from_the_worst_row_to_the_runbook_under_a_prefix(offline
     assert len(asked) == 5 and all(url.startswith(prefix) for url in asked)
 
 
+def test_a_search_finds_a_quota_by_the_title_that_the_page_shows(offline):
+    report = json.loads(offline.serve(*FROZEN_DEMO).get("/api/v1/report?q=Partitions+in+a+table"))
+    assert {reading["quota"] for reading in report["quotas"]} == {"partitions_per_table"}
+
+
 def test_every_link_into_the_runbook_lands_and_none_leads_to_a_file(offline):
     runbook = offline.serve(*FROZEN_DEMO).get("/runbook")
     linking = (ROOT / "alerts/rules.yaml").read_text() + (ROOT / "src/expose/status/subject.rs").read_text()

@@ -253,3 +253,10 @@ def test_a_pattern_that_matches_nothing_fails(exporter, world):
     world.loads(1)
     done = exporter.run("why", "acme-etl.d.typo")
     assert done.returncode == 1 and "No subject matches acme-etl.d.typo" in done.stderr
+
+
+def test_a_table_that_only_another_project_writes_to_is_not_called_idle(exporter, world):
+    world.loads(1300, into="acme-dwh.raw.orders")
+    alone = exporter.bare("why", "acme-dwh.raw.orders")
+    assert alone.returncode == 1 and "another project, watch that one with --project" in alone.stderr
+    assert "1,300 of 1,500" in exporter.bare("why", "acme-dwh.raw.orders", "--project", "acme-etl").stdout

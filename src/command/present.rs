@@ -76,10 +76,17 @@ impl Polled {
         let pattern = self.pattern.as_ref().filter(|_| is_empty)?;
         let reason = match self.is_pattern_watched() {
             _ if !self.context.is_whole => "Not every view is being read.",
-            true => {
+            true if self.context.sees_all_writers => {
                 "Nothing of that name was written in the last day, or `ignore` covers it. Check the spelling."
             }
-            false => "Its project is not watched, and no watched project wrote to it in the last day.",
+            true => {
+                "No watched project wrote to it in the last day, or `ignore` covers it. Check the spelling. If \
+                 its jobs run in another project, watch that one with --project."
+            }
+            false => {
+                "Its project is not watched, and no watched project wrote to it in the last day. A pattern \
+                 starts with a project, or with `*.` for any."
+            }
         };
         Some(format!("No subject matches {pattern}. {reason}"))
     }

@@ -24,7 +24,11 @@ pub async fn run(mut setup: Setup, options: &Report) -> anyhow::Result<ExitCode>
     setup.config.policy.keep_above = options.fail_above;
     let polled = present::poll(setup).await;
     let summary = Summary::new(&polled.context, &polled.readings);
+    let no_match = polled.no_match();
+    let is_unwatched = no_match.is_some() && !polled.is_pattern_watched();
     match options.format {
+        // The JSON of a project that was never read would say that all is well.
+        ReportFormat::Json if is_unwatched && polled.context.is_whole => {}
         ReportFormat::Json => {
             terminal::print_raw((serde_json::to_string_pretty(&summary.as_json())? + "\n").as_bytes())?
         }
@@ -44,8 +48,8 @@ pub async fn run(mut setup: Setup, options: &Report) -> anyhow::Result<ExitCode>
             return Ok(GATE_IS_CLOSED.into());
         }
     }
-    match polled.no_match() {
-        Some(message) if !polled.is_pattern_watched() => anyhow::bail!(message),
+    match no_match {
+        Some(message) if is_unwatched => anyhow::bail!(message),
         // A table that is idle has all of its quota, so its first load of the week must not be held up.
         Some(message) => terminal::warn(&human::printable(&message)),
         None => {}

@@ -11,7 +11,7 @@ use crate::source::advice::SetupAdvice;
 const WIDTH: usize = 80;
 
 pub const PLAIN: Style = Style::new();
-pub const BOLD: Style = Style::new().bold();
+const BOLD: Style = Style::new().bold();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();

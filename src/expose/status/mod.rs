@@ -143,7 +143,7 @@ impl Site {
         let keeps = |subject: &Subject, quota: Option<&Quota>, owner: Option<&Name>| {
             pattern.as_ref().is_some_and(|pattern| pattern.selects_subject(subject.as_ref()))
                 || has_text(&subject.to_string())
-                || quota.is_some_and(|quota| has_text(quota.id))
+                || quota.is_some_and(|quota| has_text(quota.id) || has_text(quota.title))
                 || owner.is_some_and(|owner| has_text(owner))
         };
         Summary::filtered(&self.context, &self.readings, keeps)
