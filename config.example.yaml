@@ -1,12 +1,13 @@
-# Only `targets` is required. Validate with:
+# Only `targets` is required. The rest are examples, so delete what you do not
+# need. Validate the file with:
 #   bigquery-quota-exporter --config.file config.example.yaml --config.check
 
 targets:
   - project: acme-etl
     # If this is left out, the locations are found.
     locations: [US, europe-west3]
-    # Runs and pays for the queries. Outside the targets, it can still
-    # ask when a watched project's query quota is spent.
+    # Runs and pays for the queries. If it is not watched itself, the exporter
+    # keeps working when a watched project's query quota is spent.
     billing_project: acme-ops
 
   # One set of queries for every project in acme-dwh's folder (or organization).
