@@ -259,4 +259,14 @@ def test_a_table_that_only_another_project_writes_to_is_not_called_idle(exporter
     world.loads(1300, into="acme-dwh.raw.orders")
     alone = exporter.bare("why", "acme-dwh.raw.orders")
     assert alone.returncode == 1 and "another project, watch that one with --project" in alone.stderr
+    assert "watch those with --project" in exporter.bare("why", "acme-dwh").stdout
     assert "1,300 of 1,500" in exporter.bare("why", "acme-dwh.raw.orders", "--project", "acme-etl").stdout
+
+
+def test_fuller_tables_do_not_hide_the_project_s_own_quota(exporter, world):
+    for table in "abcd":
+        world.loads(10, into=f"acme-etl.d.{table}")
+    limits = [{"quota": "table_modifications_per_day", "value": 10}, {"quota": "load_jobs_per_day", "value": 48}]
+    exporter.configure(limits=limits)
+    text = exporter.run("why", "acme-etl").stdout
+    assert len(re.findall(r"(?m)^acme-etl\.d\.\w ", text)) == 3 and "40 of 48 jobs" in text

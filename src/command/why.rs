@@ -11,6 +11,7 @@ use crate::expose::summary::Summary;
 use crate::expose::summary::details::{InDepth, activity, worth_a_look};
 use crate::human;
 use crate::quota::Readings;
+use crate::quota::policy::selector::Selector;
 use crate::quota::reading::Status;
 use crate::quota::subject::Subject;
 
@@ -26,20 +27,21 @@ pub async fn run(mut setup: Setup) -> anyhow::Result<ExitCode> {
     let summary = Summary::new(&polled.context, &polled.readings);
     let mut out = polled.document();
     let subjects = worst_subjects(&summary, &polled.readings);
-    subjects
-        .iter()
-        .take(SUBJECTS)
-        .for_each(|subject| describe(&mut out, subject, &summary, &polled.readings));
+    let (shown, rest) = split(&subjects, &summary, polled.pattern.as_ref());
+    shown.iter().for_each(|subject| describe(&mut out, subject, &summary, &polled.readings));
     let no_match = polled.no_match();
-    match (subjects.len(), &no_match) {
-        (0, None) => out.heading("What matches is idle: it uses no quota that can be seen."),
-        (0..=SUBJECTS, _) => {}
-        (known, _) => {
-            let at_least = if polled.readings.omitted.is_empty() { "" } else { "At least " };
-            let more = human::count((known.max(most_of_one_quota(&polled.readings)) - SUBJECTS) as f64);
-            out.heading(&format!("{at_least}{more} more match, and none is worse off. The next is:"));
-            out.verbatim(&format!("  {}", human::printable(&subjects[SUBJECTS].why_command())));
+    if subjects.is_empty() && no_match.is_none() {
+        out.heading("What matches is idle: it uses no quota that can be seen.");
+        if !polled.context.sees_all_writers {
+            out.paragraph("If other projects use its tables or reservations, watch those with --project.");
         }
+    }
+    if let Some(next) = rest.first() {
+        let at_least = if polled.readings.omitted.is_empty() { "" } else { "At least " };
+        let more =
+            human::count((subjects.len().max(most_of_one_quota(&polled.readings)) - shown.len()) as f64);
+        out.heading(&format!("{at_least}{more} more match. The worst of them is:"));
+        out.verbatim(&format!("  {}", human::printable(&next.why_command())));
     }
     polled.gaps(&mut out, &summary);
     out.print()?;
@@ -59,6 +61,21 @@ fn worst_subjects<'a>(summary: &Summary<'a>, readings: &'a Readings) -> Vec<&'a 
         .chain(readings.traffic.iter().map(|flow| &flow.subject))
         .chain(readings.reservations.iter().map(|load| &load.subject));
     subjects.unique().collect()
+}
+
+/// The subjects to show, and the rest. No narrower pattern selects a project's own quotas, so worse
+/// tables must not crowd out those that are in trouble: an alert on one prints this very command.
+fn split<'a>(
+    subjects: &[&'a Subject],
+    summary: &Summary<'_>,
+    pattern: Option<&Selector>,
+) -> (Vec<&'a Subject>, Vec<&'a Subject>) {
+    let project = pattern.and_then(Selector::literal_project);
+    let troubled = summary.troubled().iter().map(|reading| &reading.subject);
+    let own =
+        troubled.filter(|subject| project.is_some() && subject.dataset.is_none()).unique().take(SUBJECTS);
+    let shown = subjects.iter().copied().take(SUBJECTS).chain(own).collect_vec();
+    subjects.iter().partition(|subject| shown.contains(subject))
 }
 
 /// A subject that was left out of one quota may be among the readings of another, so counts cannot be added.
