@@ -195,3 +195,8 @@ def test_the_advice_on_retries_follows_the_kind_of_limit(offline):
     section = offline.bare("explain").stdout.split("Limits on one job or request\n")[1].split("\n\n")[0]
     assert {retry(name)[:3] for name in re.findall(r"(?m)^  (\w+)", section)} == {"No:"}
     assert "midnight" in retry("query_usage_per_day") and "ten minutes" in retry("table_modifications_per_day")
+
+
+def test_nothing_is_claimed_of_a_limit_that_is_not_known(offline):
+    text = offline.bare("explain", "other").stdout
+    assert "Read the message" in text and "Raisable" not in text and "Retry:" not in text

@@ -76,27 +76,10 @@ fn by_name(name: &str) -> Option<Finding> {
 fn describe_quota(out: &mut Document, quota: &Quota) {
     out.heading(quota.title);
     out.item("Quota:     ", quota.id);
-    let per = quota.per.as_str().replace('_', " ");
-    let has_figure = !matches!(quota.default, DefaultLimit::None | DefaultLimit::OnlyIfConfigured);
-    let scope =
-        if has_figure && quota.class != Class::PerJob { format!(", per {per}") } else { String::new() };
-    out.item("Limit:     ", &format!("{}{scope}", quota.default_in_words()));
-    out.item(
-        "Raisable:  ",
-        match quota.raise {
-            Raise::Yes => "Yes, it can be raised.",
-            Raise::No => "No, it cannot be raised.",
-            Raise::Unlikely => "Unlikely: Google lists it as a fixed limit.",
-        },
-    );
-    let retry = match quota.class {
-        Class::Daily if quota.window() == "pacific_day" => Retry::AfterMidnight,
-        Class::Daily => Retry::Later,
-        _ if matches!(quota.job_rule(), Some((_, Count::LongestWait))) => Retry::WithBackoff,
-        Class::Size | Class::PerJob => Retry::No,
-        Class::Queue | Class::Throughput | Class::Rate | Class::Soft => Retry::WithBackoff,
-    };
-    out.item("Retry:     ", retry.in_words());
+    // `other` stands for every limit that is not known, so nothing can be said of its size or of a retry.
+    if quota.id != catalogue::OTHER.id {
+        describe_limit(out, quota);
+    }
     out.item(
         "Exported:  ",
         match quota.accuracy {
@@ -125,6 +108,30 @@ fn describe_quota(out: &mut Document, quota: &Quota) {
     text.lines().for_each(|line| out.verbatim(&format!("  {line}")));
     out.heading("Google's page");
     out.verbatim(&format!("  {}", quota.url()));
+}
+
+fn describe_limit(out: &mut Document, quota: &Quota) {
+    let per = quota.per.as_str().replace('_', " ");
+    let has_figure = !matches!(quota.default, DefaultLimit::None | DefaultLimit::OnlyIfConfigured);
+    let scope =
+        if has_figure && quota.class != Class::PerJob { format!(", per {per}") } else { String::new() };
+    out.item("Limit:     ", &format!("{}{scope}", quota.default_in_words()));
+    out.item(
+        "Raisable:  ",
+        match quota.raise {
+            Raise::Yes => "Yes, it can be raised.",
+            Raise::No => "No, it cannot be raised.",
+            Raise::Unlikely => "Unlikely: Google lists it as a fixed limit.",
+        },
+    );
+    let retry = match quota.class {
+        Class::Daily if quota.window() == "pacific_day" => Retry::AfterMidnight,
+        Class::Daily => Retry::Later,
+        _ if matches!(quota.job_rule(), Some((_, Count::LongestWait))) => Retry::WithBackoff,
+        Class::Size | Class::PerJob => Retry::No,
+        Class::Queue | Class::Throughput | Class::Rate | Class::Soft => Retry::WithBackoff,
+    };
+    out.item("Retry:     ", retry.in_words());
 }
 
 fn describe_reason(out: &mut Document, reason: &Reason) {
