@@ -270,7 +270,7 @@ def test_a_backfill_goes_through_promtool_and_fills_the_boards(offline, tmp_path
 def test_the_output_can_go_to_a_file(offline, tmp_path, look):
     command = ["history", *FROZEN_DEMO, "--since", "10m", "--format", look]
     assert offline.bare(*command, "--output", tmp_path / "out").stdout == ""
-    assert (tmp_path / "out").read_text() == offline.bare(*command).stdout
+    assert (tmp_path / "out").read_text() == offline.bare(*command, "--output", "-").stdout
 
 
 def test_a_file_that_cannot_be_written_is_refused_before_anything_is_billed(google, history, tmp_path):

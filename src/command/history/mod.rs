@@ -42,8 +42,9 @@ const ON_A_PAGE: Room = Room { items: 100, has_charts: true };
 
 pub async fn run(mut setup: Setup, options: &History) -> anyhow::Result<ExitCode> {
     let Some(mut steps) = setup.steps else { anyhow::bail!("history needs --since") };
+    let file = options.output.as_ref().filter(|path| path.as_os_str() != "-");
     // A bad path must show before anything is billed.
-    let mut out: Box<dyn Write + Send> = match &options.output {
+    let mut out: Box<dyn Write + Send> = match file {
         Some(path) => {
             Box::new(File::create(path).with_context(|| format!("cannot write {}", path.display()))?)
         }
@@ -75,7 +76,7 @@ pub async fn run(mut setup: Setup, options: &History) -> anyhow::Result<ExitCode
             wording::document(&findings, IN_A_TERMINAL).text().into_text()
         }
     };
-    terminal::ignore_closed_pipe(match (options.format, &options.output) {
+    terminal::ignore_closed_pipe(match (options.format, file) {
         (HistoryFormat::Text, None) => anstream::stdout().write_all(text.as_bytes()),
         (HistoryFormat::Text, Some(_)) => write!(out, "{}", anstream::adapter::strip_str(&text)),
         _ => out.write_all(text.as_bytes()),
