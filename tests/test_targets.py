@@ -104,6 +104,15 @@ def test_a_sum_that_lacks_a_location_never_reads_zero(exporter, world, google):
     assert page.by("bq_location", "usage", "pending_jobs") == {"US": 0}
 
 
+def test_no_project_of_an_organization_reads_zero_while_a_location_is_unread(exporter, world, google):
+    world.loads(3, project="acme-ml")
+    world.jobs(type="COPY", into="acme-ml.eu.t", ended="1h", project="acme-ml", location="EU")
+    google.fail("region-eu", Refusal(403, "accessDenied"))
+    page = exporter.metrics(1, targets={"project": "acme-etl", "locations": "US, EU", "scope": "organization"})
+    assert page.by("project", "usage", "load_jobs_per_day") == {"acme-ml": 3}
+    assert page.by("project", "usage", "copy_jobs_per_day") == {}
+
+
 def test_one_poll_asks_about_the_busiest_tables_and_says_how_many_it_left(exporter, world, google):
     world.loads(510, into="acme-etl.d.a{i}")
     world.loads(2, into="acme-etl.d.z")

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::Input;
-use crate::name::{Location, Name};
+use crate::name::{Location, Name, Scope};
 use crate::quota::subject::SubjectRef;
 use crate::source::ledger::{COARSE_BUCKET, DayStarts, Entry, Key, Ledger, MINUTE_SPAN, Point, points_since};
 use crate::source::{Kind, SourceId};
@@ -112,12 +112,19 @@ impl<'a, K: Key> Merged<'a, K> {
         let ledgers: Vec<(&Input<'a>, &'a Location, &'a Ledger<K>)> =
             of_kind().filter_map(|input| Some((input, input.id.location.as_ref()?, input.get()?))).collect();
         let chosen = choose(&ledgers);
-        let is_unread = |id: &&SourceId| {
-            id.location.as_ref().is_some_and(|at| !chosen.contains_key(&(id.project.name(), at)))
-        };
-        let unread = of_kind().map(|input| input.id).filter(is_unread).map(|id| id.project.name());
-        let incomplete =
-            unread.chain(chosen.values().filter(|area| area.is_partial).map(|area| area.project)).collect();
+        let mut incomplete: HashSet<&Name> =
+            chosen.values().filter(|area| area.is_partial).map(|area| area.project).collect();
+        for Input { id, .. } in of_kind().filter(|input| input.data.is_none() || input.is_partial) {
+            let Some(at) = &id.location else { continue };
+            // Any project of a folder or an organization can be at work in the location that is unread.
+            let wide = if id.scope == Scope::Project { &[] } else { &ledgers[..] };
+            let members = wide
+                .iter()
+                .filter(|(other, ..)| (&other.id.project, other.id.scope) == (&id.project, id.scope))
+                .flat_map(|(.., ledger)| &ledger.projects);
+            let projects = members.chain([id.project.name()]);
+            incomplete.extend(projects.filter(|project| !chosen.contains_key(&(*project, at))));
+        }
 
         let coverages: Vec<Rc<Coverage<'a>>> = chosen
             .into_values()
