@@ -46,7 +46,13 @@ def table_noise(world):
     world.loads(9, ended="30h..25h")
 
 
+def index_statements(kind):
+    counts = {"CREATE": 3, "DROP": 2}
+    return [{"n": n, "statement": f"{verb}_{kind}_INDEX", "into": TABLE, "ended": "1h"} for verb, n in counts.items()]
+
+
 TABLE, PROJECT = "acme-etl.d.t", "acme-etl"
+RUNNING, TIMELINE = {"state": "RUNNING", "created": "2h"}, {"timeline": True}
 LOAD, PENDING = {"type": "LOAD", "into": TABLE}, {"state": "PENDING", "created": "9m..4m"}
 CASES = {
     "table_modifications_per_day": (
@@ -137,6 +143,25 @@ CASES = {
     ),
     "on_demand_slots": (PROJECT, 300, [{"n": 2, "ended": "2m", "took": "150s", "slots": 150, "timeline": True}]),
     "shuffle_size": (PROJECT, 0.75, [{"n": 3, "ended": "2m", "shuffle": 0.25, "timeline": True}]),
+    "partition_modifications_ingestion_per_day": (
+        "acme-etl.d.i",
+        12,
+        [{"type": "LOAD", "n": 3, "into": "acme-etl.d.i", "ended": "1h", "partitions": 4}],
+    ),
+    "partitioned_table_update_rate": ("acme-etl.d.p", 8, [LOAD | {"n": 8, "into": "acme-etl.d.p", "ended": "1m"}]),
+    "dml_insert_queued_per_table": (TABLE, 3, [PENDING | {"n": 3, "statement": "INSERT", "into": TABLE}]),
+    "dml_queue_wait": (TABLE, 540, [PENDING | {"n": 2, "statement": "MERGE", "into": TABLE}]),
+    "interactive_queue_wait": (PROJECT, 540, [PENDING, {"state": "PENDING", "created": "1h", "priority": "BATCH"}]),
+    "queued_batch_queries": (PROJECT, 5, [{"n": 5, "ended": "3m", "queued": "5s", "priority": "BATCH"} | TIMELINE]),
+    "pending_jobs": (PROJECT, 4, [PENDING | LOAD | {"n": 3} | TIMELINE, PENDING | TIMELINE]),
+    "concurrent_script_queries": (PROJECT, 3, [RUNNING | {"n": 3, "statement": "SCRIPT"}, RUNNING]),
+    "script_execution_time": (PROJECT, 7200, [RUNNING | {"statement": "SCRIPT"}]),
+    "create_model_execution_time": (PROJECT, 7200, [RUNNING | {"statement": "CREATE_MODEL"}]),
+    "search_index_statements_per_day": (PROJECT, 3, index_statements("SEARCH")),
+    "vector_index_statements_per_day": (PROJECT, 3, index_statements("VECTOR")),
+    "vector_index_statements_per_table": (TABLE, 5, index_statements("VECTOR")),
+    "copy_jobs_per_day": (PROJECT, 2, [{"n": 2, "type": "COPY", "into": TABLE, "ended": "1h"}]),
+    "extract_jobs_per_day": (PROJECT, 2, [{"n": 2, "type": "EXTRACT", "ended": "1h"}]),
 }
 
 
@@ -146,7 +171,7 @@ def test_the_sql_gives_the_exporter_s_figure(exporter, world, google, engine, qu
     table_noise(world)
     for group in groups:
         world.jobs(**group)
-    google.tables["acme-etl.d.p"] = {"partitioned": "column"}
+    google.tables |= {"acme-etl.d.p": {"partitioned": "column"}, "acme-etl.d.i": {"partitioned": "ingestion"}}
     exporter.configure(limits=[{"quota": quota, "value": expected}], thresholds=[{"quota": quota, "warning": 0.5}])
     check_figure(exporter, world, engine, pattern, quota, expected=expected)
 
@@ -165,6 +190,32 @@ def test_the_sql_gives_the_peak_of_ingestion(exporter, world, engine, api, quota
     append(minutes_ago=3, bytes=999_000, code=code)
     append(minutes_ago=30, bytes=999_000)
     check_figure(exporter, world, engine, PROJECT, quota, expected=3000)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "quota", "expected"),
+    [
+        (PROJECT, "streaming_rows_per_project", 30),
+        (TABLE, "streaming_rows_per_table", 10),
+        (TABLE, "streaming_bytes_per_table", 1000),
+    ],
+)
+def test_the_sql_gives_the_peaks_that_only_a_configured_limit_shows(exporter, world, engine, pattern, quota, expected):
+    world.streaming(minutes_ago="20..1", rows=600, bytes=60_000)
+    world.streaming(minutes_ago=3, rows=1200, bytes=120_000, table="acme-etl.d.other")
+    exporter.configure(limits=[{"quota": quota, "value": expected}])
+    check_figure(exporter, world, engine, pattern, quota, expected=expected)
+
+
+def test_the_sql_adds_up_an_organization_s_slots(exporter, world, engine):
+    slots = {"ended": "2m", "took": "150s", "slots": 6000, "timeline": True}
+    for project in ("acme-etl", "acme-ml", "acme-bi"):
+        world.jobs(project=project, **slots)
+    world.jobs(reservation="acme-admin:US.etl", **slots)
+    target = {"project": "acme-etl", "locations": ["US"], "scope": "organization"}
+    quota = "on_demand_slots_per_organization"
+    exporter.configure(targets=[target], sources={"jobs_timeline": True}, thresholds=[{"quota": quota, "warning": 0.5}])
+    check_figure(exporter, world, engine, PROJECT, quota, expected=18_000)
 
 
 def test_the_sql_adds_up_a_reservation_s_projects(exporter, world, engine):
