@@ -28,6 +28,11 @@ def demo_page(offline, start, later=dt.timedelta(0)):
     return Page(offline.bare("metrics", "--demo", "--demo.start", start, *times).stdout)
 
 
+def test_the_present_is_the_same_when_it_is_asked_for_by_its_time(offline):
+    present, past = (Page(offline.bare("metrics", *FROZEN_DEMO, *at).stdout) for at in ([], ["--at", FROZEN_DEMO[-1]]))
+    assert present.readings() == past.readings() != []
+
+
 def paging(page):
     statuses = (sample for sample in page.samples if sample.name == "bigquery_quota_status" and sample.value >= 3)
     return {(sample.labels["quota"], sample.labels.get("table")): sample.value for sample in statuses}

@@ -27,10 +27,8 @@ fn number<'a>(number: impl ToString) -> Text<'a> {
 /// One query that is being answered.
 struct Scan<'a> {
     query: &'a Query,
-    /// `LEAST(@until, CURRENT_TIMESTAMP())`.
+    /// `LEAST(@until, CURRENT_TIMESTAMP())`, which is the first second of which nothing is known.
     present: i64,
-    /// The first second of which nothing is known.
-    horizon: i64,
     columns: Columns,
     each: &'a mut (dyn FnMut(Row<'_>) + Send),
 }
@@ -78,9 +76,8 @@ impl Demo {
         now: i64,
         each: &mut (dyn FnMut(Row<'_>) + Send),
     ) -> Result<(), Failure> {
-        let until = query.seconds("until");
-        let (present, horizon) = (until.min(now), until.min(now + 1));
-        let scan = &mut Scan { query, present, horizon, columns: Columns::default(), each };
+        let present = query.seconds("until").min(now);
+        let scan = &mut Scan { query, present, columns: Columns::default(), each };
         match query.source {
             "jobs" => self.jobs(scan, false),
             "workloads" => self.jobs(scan, true),
@@ -95,7 +92,7 @@ impl Demo {
         let query = scan.query;
         let reach = query.seconds(if has_labels { "retention_seconds" } else { "reach_seconds" });
         let first = query.seconds("created_since").max(scan.present - reach);
-        let end = query.seconds("created_until").min(scan.horizon);
+        let end = query.seconds("created_until").min(scan.present);
         for (index, jobs) in self.world.jobs.iter().enumerate() {
             if !scan.covers(&jobs.project, jobs.location) {
                 continue;
@@ -113,8 +110,8 @@ impl Demo {
                     }
                 }
                 let created = self.origin + at;
-                let started = Some(created + jobs.waits).filter(|at| *at < scan.horizon);
-                let ended = started.map(|at| at + jobs.runs).filter(|at| *at < scan.horizon);
+                let started = Some(created + jobs.waits).filter(|at| *at < scan.present);
+                let ended = started.map(|at| at + jobs.runs).filter(|at| *at < scan.present);
                 let partitions = (jobs.partitions)(at) as u32;
                 let is_hidden = !has_labels && jobs.table.is_none() && jobs.kind == "SELECT";
                 scan.emit([
@@ -153,7 +150,7 @@ impl Demo {
                 continue;
             }
             let (reservation, user) = timeline.share.unzip();
-            for at in (ceil(scan.since(), MINUTE)..scan.horizon).step_by(MINUTE as usize) {
+            for at in (ceil(scan.since(), MINUTE)..scan.present).step_by(MINUTE as usize) {
                 let Some(minute) = (timeline.minute)(at - self.origin) else { continue };
                 let [interactive, batch, slots] =
                     [minute.queued_interactive, minute.queued_batch, minute.slots].map(|it| it as i64);

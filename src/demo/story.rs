@@ -55,7 +55,7 @@ pub fn world() -> World {
     let orders = vec![
         orders(AIRFLOW).named("airflow:shop_sync.load_orders").every(6 * MINUTE),
         orders(LOADER).named("airflow:order_corrections.apply"),
-        again(backfill.during(-207 * MINUTE..2 * HOUR).every(12)),
+        again(backfill.during(-207 * MINUTE - 36..2 * HOUR).every(12)),
     ];
     let mut jobs = MODIFICATIONS.apply(orders, -4 * HOUR..DAY);
     jobs.extend(ordinary_jobs());
