@@ -18,6 +18,7 @@ groups:
           description: >-
             {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
             $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- $ranIn := "" -}}
             {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
             {{- with $labels.bq_location }} in {{ . }}{{ end }}
@@ -25,13 +26,15 @@ groups:
             {{- range printf "max(sum without (reason) (bigquery_quota_errors{%[1]s, window='15m'})) > 0" $subject
             | query }}: {{ printf "%.0f" .Value }} refused recently{{ end }}.
             {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
-            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            | query }}{{ with .Labels }}{{ $ranIn = .job_project }}{{ if or .workload .consumer .job_project }}
             Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
             {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
             {{- $pattern := $labels.project }}
             {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
             {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
-            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'
+            {{- if and $ranIn (ne $ranIn $labels.project) }} --project {{ $ranIn }}
+            {{- if $labels.dataset }},{{ $labels.project }}{{ end }}{{ end }}`.
           runbook_url: >-
             {{- range "topk(1, bigquery_exporter_web_info)"
             | query }}{{ .Labels.external_url }}/runbook#bigqueryquotaexhausted{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
@@ -59,6 +62,7 @@ groups:
           description: >-
             {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
             $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- $ranIn := "" -}}
             {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
             {{- with $labels.bq_location }} in {{ . }}{{ end }}
@@ -68,13 +72,15 @@ groups:
             {{- range printf "min(bigquery_quota_time_to_limit_seconds{%[1]s} > 0)" $subject
             | query }}, with about {{ humanizeDuration .Value | reReplaceAll `^(\S+[dh] \S+|\S+).*` `$1` }} left{{ end }}.
             {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
-            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            | query }}{{ with .Labels }}{{ $ranIn = .job_project }}{{ if or .workload .consumer .job_project }}
             Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
             {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
             {{- $pattern := $labels.project }}
             {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
             {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
-            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'
+            {{- if and $ranIn (ne $ranIn $labels.project) }} --project {{ $ranIn }}
+            {{- if $labels.dataset }},{{ $labels.project }}{{ end }}{{ end }}`.
           runbook_url: >-
             {{- range "topk(1, bigquery_exporter_web_info)"
             | query }}{{ .Labels.external_url }}/runbook#bigqueryquotarunningout{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
@@ -104,6 +110,7 @@ groups:
           description: >-
             {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
             $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- $ranIn := "" -}}
             {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
             {{- with $labels.bq_location }} in {{ . }}{{ end }}
@@ -115,13 +122,15 @@ groups:
             {{- range printf "max(bigquery_quota_limit_source_info{%[1]s, source='guess'})" $subject
             | query }} The limit is a guess.{{ end }}
             {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
-            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            | query }}{{ with .Labels }}{{ $ranIn = .job_project }}{{ if or .workload .consumer .job_project }}
             Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
             {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
             {{- $pattern := $labels.project }}
             {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
             {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
-            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'
+            {{- if and $ranIn (ne $ranIn $labels.project) }} --project {{ $ranIn }}
+            {{- if $labels.dataset }},{{ $labels.project }}{{ end }}{{ end }}`.
           runbook_url: >-
             {{- range "topk(1, bigquery_exporter_web_info)"
             | query }}{{ .Labels.external_url }}/runbook#bigqueryquotahigh{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
@@ -150,6 +159,7 @@ groups:
           description: >-
             {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
             $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- $ranIn := "" -}}
             {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
             {{- with $labels.bq_location }} in {{ . }}{{ end }}
@@ -157,13 +167,15 @@ groups:
             {{- range printf "max(sum without (reason) (bigquery_quota_errors{%[1]s, window='15m'})) > 0" $subject
             | query }}: {{ printf "%.0f" .Value }} refused recently{{ end }}.
             {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
-            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            | query }}{{ with .Labels }}{{ $ranIn = .job_project }}{{ if or .workload .consumer .job_project }}
             Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
             {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
             {{- $pattern := $labels.project }}
             {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
             {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
-            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'
+            {{- if and $ranIn (ne $ranIn $labels.project) }} --project {{ $ranIn }}
+            {{- if $labels.dataset }},{{ $labels.project }}{{ end }}{{ end }}`.
           runbook_url: >-
             {{- range "topk(1, bigquery_exporter_web_info)"
             | query }}{{ .Labels.external_url }}/runbook#bigqueryquotaerrorspersist{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
@@ -191,6 +203,7 @@ groups:
           description: >-
             {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
             $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- $ranIn := "" -}}
             {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
             {{- with $labels.bq_location }} in {{ . }}{{ end }}
@@ -202,13 +215,15 @@ groups:
             {{- range printf "max(bigquery_reservation_longest_wait_seconds{%[1]s})" $pool
             | query }}, the oldest for {{ humanizeDuration .Value | reReplaceAll `^(\S+[dh] \S+|\S+).*` `$1` }}{{ end }}.
             {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
-            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            | query }}{{ with .Labels }}{{ $ranIn = .job_project }}{{ if or .workload .consumer .job_project }}
             Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
             {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
             {{- $pattern := $labels.project }}
             {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
             {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
-            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'
+            {{- if and $ranIn (ne $ranIn $labels.project) }} --project {{ $ranIn }}
+            {{- if $labels.dataset }},{{ $labels.project }}{{ end }}{{ end }}`.
           runbook_url: >-
             {{- range "topk(1, bigquery_exporter_web_info)"
             | query }}{{ .Labels.external_url }}/runbook#bigqueryreservationfull{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
@@ -238,6 +253,7 @@ groups:
           description: >-
             {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
             $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- $ranIn := "" -}}
             {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
             {{- with $labels.bq_location }} in {{ . }}{{ end }}
@@ -245,13 +261,15 @@ groups:
             {{- range printf "max(sum without (reason) (bigquery_quota_errors{%[1]s, window='15m'})) > 0" $subject
             | query }}: {{ printf "%.0f" .Value }} refused recently{{ end }}.
             {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
-            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            | query }}{{ with .Labels }}{{ $ranIn = .job_project }}{{ if or .workload .consumer .job_project }}
             Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
             {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
             {{- $pattern := $labels.project }}
             {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
             {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
-            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'
+            {{- if and $ranIn (ne $ranIn $labels.project) }} --project {{ $ranIn }}
+            {{- if $labels.dataset }},{{ $labels.project }}{{ end }}{{ end }}`.
           runbook_url: >-
             {{- range "topk(1, bigquery_exporter_web_info)"
             | query }}{{ .Labels.external_url }}/runbook#bigqueryquotaexhausted{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
@@ -279,6 +297,7 @@ groups:
           description: >-
             {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
             $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- $ranIn := "" -}}
             {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
             {{- with $labels.bq_location }} in {{ . }}{{ end }}
@@ -288,13 +307,15 @@ groups:
             {{- range printf "min(bigquery_quota_time_to_limit_seconds{%[1]s} > 0)" $subject
             | query }}, with about {{ humanizeDuration .Value | reReplaceAll `^(\S+[dh] \S+|\S+).*` `$1` }} left{{ end }}.
             {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
-            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            | query }}{{ with .Labels }}{{ $ranIn = .job_project }}{{ if or .workload .consumer .job_project }}
             Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
             {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
             {{- $pattern := $labels.project }}
             {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
             {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
-            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'
+            {{- if and $ranIn (ne $ranIn $labels.project) }} --project {{ $ranIn }}
+            {{- if $labels.dataset }},{{ $labels.project }}{{ end }}{{ end }}`.
           runbook_url: >-
             {{- range "topk(1, bigquery_exporter_web_info)"
             | query }}{{ .Labels.external_url }}/runbook#bigqueryquotarunningout{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
@@ -325,6 +346,7 @@ groups:
           description: >-
             {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
             $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- $ranIn := "" -}}
             {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
             {{- with $labels.bq_location }} in {{ . }}{{ end }}
@@ -336,13 +358,15 @@ groups:
             {{- range printf "topk(1, bigquery_ingest_requests{%[1]s, table!='', outcome='refused', window='15m'} > 0)" $requests
             | query }} The worst hit is {{ .Labels.dataset }}.{{ .Labels.table }}, with {{ .Labels.code }}.{{ end }}
             {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
-            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            | query }}{{ with .Labels }}{{ $ranIn = .job_project }}{{ if or .workload .consumer .job_project }}
             Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
             {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
             {{- $pattern := $labels.project }}
             {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
             {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
-            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'
+            {{- if and $ranIn (ne $ranIn $labels.project) }} --project {{ $ranIn }}
+            {{- if $labels.dataset }},{{ $labels.project }}{{ end }}{{ end }}`.
           runbook_url: >-
             {{- range "topk(1, bigquery_exporter_web_info)"
             | query }}{{ .Labels.external_url }}/runbook#bigqueryingestrefused{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
@@ -370,18 +394,21 @@ groups:
           description: >-
             {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
             $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- $ranIn := "" -}}
             {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
             {{- with $labels.bq_location }} in {{ . }}{{ end }}
             has outgrown {{ $labels.quota }} within the last day, and retries will not make room. Ask Google for more.
             {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
-            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            | query }}{{ with .Labels }}{{ $ranIn = .job_project }}{{ if or .workload .consumer .job_project }}
             Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
             {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
             {{- $pattern := $labels.project }}
             {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
             {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
-            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'
+            {{- if and $ranIn (ne $ranIn $labels.project) }} --project {{ $ranIn }}
+            {{- if $labels.dataset }},{{ $labels.project }}{{ end }}{{ end }}`.
           runbook_url: >-
             {{- range "topk(1, bigquery_exporter_web_info)"
             | query }}{{ .Labels.external_url }}/runbook#bigqueryingestquotaincreaseneeded{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
@@ -410,6 +437,7 @@ groups:
           description: >-
             {{- $subject := printf "quota=%q, project=%q, bq_location=%q, dataset=%q, table=%q, user=%q, method=%q, reservation=%q"
             $labels.quota $labels.project $labels.bq_location $labels.dataset $labels.table $labels.user $labels.method $labels.reservation -}}
+            {{- $ranIn := "" -}}
             {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
             {{- with $labels.bq_location }} in {{ . }}{{ end }}
@@ -418,13 +446,15 @@ groups:
             | query }}: {{ printf "%.0f" .Value }} refused recently{{ end }}.
             Retry with exponential backoff.
             {{- range printf "topk(1, bigquery_quota_cause_info{%[1]s})" $subject
-            | query }}{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+            | query }}{{ with .Labels }}{{ $ranIn = .job_project }}{{ if or .workload .consumer .job_project }}
             Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
             {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}{{ end }}
             {{- $pattern := $labels.project }}
             {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
             {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
-            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'
+            {{- if and $ranIn (ne $ranIn $labels.project) }} --project {{ $ranIn }}
+            {{- if $labels.dataset }},{{ $labels.project }}{{ end }}{{ end }}`.
           runbook_url: >-
             {{- range "topk(1, bigquery_exporter_web_info)"
             | query }}{{ .Labels.external_url }}/runbook#bigqueryingestspikes{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}
@@ -456,6 +486,7 @@ groups:
           description: >-
             {{- $subject := printf "project=%q, bq_location=%q, dataset=%q, table=%q, api=%q"
             $labels.project $labels.bq_location $labels.dataset $labels.table $labels.api -}}
+            {{- $ranIn := "" -}}
             {{ with $labels.user }}{{ . }} in {{ end -}}
             {{ $labels.project }}{{ with $labels.dataset }}.{{ . }}{{ end }}{{ with $labels.table }}.{{ . }}{{ end }}
             {{- with $labels.bq_location }} in {{ . }}{{ end }}
@@ -465,7 +496,9 @@ groups:
             {{- $pattern := $labels.project }}
             {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
             {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
-            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'`.
+            Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\''` $pattern }}'
+            {{- if and $ranIn (ne $ranIn $labels.project) }} --project {{ $ranIn }}
+            {{- if $labels.dataset }},{{ $labels.project }}{{ end }}{{ end }}`.
           runbook_url: >-
             {{- range "topk(1, bigquery_exporter_web_info)"
             | query }}{{ .Labels.external_url }}/runbook#bigqueryingestfailing{{ else }}https://cloud.google.com/bigquery/docs/troubleshoot-quotas{{ end }}

@@ -12,6 +12,7 @@ from wording import (
     GUESS,
     NAME,
     QUOTA_URL,
+    RAN_IN,
     REFUSED,
     SUBJECT,
     TIME_LEFT,
@@ -90,7 +91,7 @@ def quota_alert(
     labels: dict[str, str] | None = None,
 ) -> Alert:
     """Its description names the subject, gives the news and the cause, and ends with the command to run."""
-    description = [select(SUBJECT), NAME, *news, CAUSE, WHY]
+    description = [select(SUBJECT), RAN_IN, NAME, *news, CAUSE, WHY]
     return Alert(name, severity, expr, summary, description, wait, labels or {}, {"quota_url": QUOTA_URL})
 
 
@@ -214,6 +215,7 @@ TRAFFIC = [
         "Most appends to a BigQuery table keep failing.",
         [
             select(TABLE),
+            RAN_IN,
             NAME,
             "has {{ humanizePercentage $value }} of its {{ $labels.api }} requests failing",
             lookup("topk(1, bigquery_ingest_failure_ratio{%[1]s})", ", most often with {{ .Labels.code }}") + ".",

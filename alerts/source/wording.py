@@ -43,17 +43,23 @@ REFUSED = lookup(
 GUESS = lookup("max(bigquery_quota_limit_source_info{%[1]s, source='guess'})", " The limit is a guess.")
 CAUSE = lookup(
     "topk(1, bigquery_quota_cause_info{%[1]s})",
-    """{{ with .Labels }}{{ if or .workload .consumer .job_project }}
+    """{{ with .Labels }}{{ $ranIn = .job_project }}{{ if or .workload .consumer .job_project }}
 Caused by {{ or .workload .consumer "jobs" }}{{ if and .workload .consumer }}, run by {{ .consumer }}{{ end }}
 {{- with .job_project }} in project {{ . }}{{ end }}.{{ end }}{{ end }}""",
 )
 
+# This comes before CAUSE, which sets the variable, and WHY, which reads it.
+RAN_IN = '{{- $ranIn := "" -}}'
+
+# With no flags, `why` reads only the jobs of the subject's project, and the cause may run in another.
 # A quote in a name must not end the shell's quoting.
 WHY = """\
 {{- $pattern := $labels.project }}
 {{- with $labels.dataset }}{{ $pattern = print $pattern "." . }}{{ end }}
 {{- with $labels.table }}{{ $pattern = print $pattern "." . }}{{ end }}
-Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\\''` $pattern }}'`."""
+Run `bigquery-quota-exporter why '{{ reReplaceAll "'" `'\\''` $pattern }}'
+{{- if and $ranIn (ne $ranIn $labels.project) }} --project {{ $ranIn }}
+{{- if $labels.dataset }},{{ $labels.project }}{{ end }}{{ end }}`."""
 
 
 def runbook_url(alert: str) -> str:

@@ -34,7 +34,8 @@ tests:
               summary: A BigQuery quota is about to run out.
               description: >-
                 p.d.t in US is running out of mods (87.5% used), with about 37m left.
-                Caused by airflow:orders.load, run by loader in project etl. Run `bigquery-quota-exporter why 'p.d.t'`.
+                Caused by airflow:orders.load, run by loader in project etl.
+                Run `bigquery-quota-exporter why 'p.d.t' --project etl,p`.
               runbook_url: https://bq.example/a/runbook#bigqueryquotarunningout
               quota_url: *page
       - eval_time: 24m
@@ -64,7 +65,7 @@ tests:
               summary: A BigQuery quota is about to run out.
               description: >-
                 p.d.it's "é" %s&$1# is running out of mods. Caused by jobs in project etl.
-                Run `bigquery-quota-exporter why 'p.d.it'\''s "é" %s&$1#'`.
+                Run `bigquery-quota-exporter why 'p.d.it'\''s "é" %s&$1#' --project etl,p`.
               runbook_url: https://bq.example/runbook#bigqueryquotarunningout
               quota_url: https://bq.example/why?quota=mods&project=p&bq_location=&dataset=d&table=it%27s+%22%C3%A9%22+%25s%26%241%23&user=&method=&reservation=
 
