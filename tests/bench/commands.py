@@ -27,7 +27,8 @@ def median_ms(action: Callable[[], object], runs: int) -> str:
 def page_times(serving: Serving) -> list[str]:
     """The overview, a search, the fullest subject's page, and the report as JSON."""
     fullest = json.loads(serving.get("/api/v1/report"))["quotas"][0]
-    labels = {name: fullest.get(name, "") for name in ("quota", "project", "bq_location", "dataset", "table")}
+    names = "quota", "project", "bq_location", "dataset", "table", "reservation"
+    labels = {name: fullest.get(name, "") for name in names}
     # The whole report is cached, so a search that matches everything is timed instead.
     paths = ["/", "/?q=*.warehouse_1.events_a*", f"/why?{urllib.parse.urlencode(labels)}", "/api/v1/report?q=*"]
     return [median_ms(lambda path=path: serving.get(path), 21) for path in paths]
