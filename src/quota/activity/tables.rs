@@ -1,9 +1,11 @@
 //! The tables that are written to, and what kind each is. The kind decides which limits apply.
 
+use std::cell::OnceCell;
+use std::hash::BuildHasher;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
+use foldhash::fast::{FixedState, RandomState};
 use indexmap::IndexMap;
 
 use super::{Coverage, CoveredJob, Input, LoggedCalls, Merged};
@@ -33,6 +35,11 @@ pub struct Table<'a> {
     /// The `tables` source that looks it up, unless that is switched off.
     pub lookup_source: Option<&'a Input<'a>>,
     pub lookup: Option<&'a Lookup>,
+    /// Its facts, if they are recent enough for its counts of partitions and columns to be shown. They are
+    /// copied, because several rules read those of every table, and the look-ups lie scattered in memory.
+    pub current_facts: Option<TableFacts>,
+    /// A hash of its name that is the same in every process. It is kept for the same reason.
+    name_hash: OnceCell<u64>,
     pub partitioning: Partitioning,
     certainty: Certainty,
     /// The bucket of its last job, or the second of its last change through the API.
@@ -89,10 +96,8 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Its facts, if they are recent enough for its counts of partitions and columns to be shown.
-    pub fn current_facts(&self) -> Option<&'a TableFacts> {
-        let lookup = self.lookup.filter(|lookup| lookup.is_current())?;
-        lookup.facts.as_ref().filter(|_| self.lookup_source.is_some_and(|source| source.is_live))
+    pub fn name_hash(&self) -> u64 {
+        *self.name_hash.get_or_init(|| FixedState::default().hash_one(Some(&*self.id.table)))
     }
 
     /// Pipelines make such tables by the thousand, under a new name for each run.
@@ -107,6 +112,8 @@ impl<'a> Table<'a> {
             jobs: 0..0,
             lookup_source: None,
             lookup: None,
+            current_facts: None,
+            name_hash: OnceCell::new(),
             partitioning: Partitioning::None,
             certainty: Certainty::Guessed,
             latest: 0,
@@ -126,6 +133,8 @@ impl<'a> Table<'a> {
         let lookup = tables.and_then(|tables| tables.0.get(self.id));
         if lookup.is_some() || self.lookup_source.is_none() {
             (self.lookup_source, self.lookup) = (Some(source), lookup);
+            self.current_facts =
+                lookup.filter(|it| source.is_live && it.is_current()).and_then(|it| it.facts);
         }
         if let Some(facts) = lookup.and_then(|lookup| lookup.facts) {
             (self.partitioning, self.certainty) = (facts.partitioning, Certainty::Known);

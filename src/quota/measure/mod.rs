@@ -168,7 +168,7 @@ fn sizes<'a>(
     emit: Emit<'a, '_>,
 ) {
     for table in activity.tables.iter().filter(|table| table.is_written) {
-        if let Some((usage, growth)) = table.current_facts().and_then(&size) {
+        if let Some((usage, growth)) = table.current_facts.as_ref().and_then(&size) {
             emit(Measurement { growth, table: Some(table), ..Measurement::of(table.subject(), usage) });
         }
     }

@@ -8,15 +8,13 @@ mod refused;
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
 
 use foldhash::HashMap;
-use itertools::Itertools;
 
 use self::describe::Describer;
 pub use self::privacy::{MOST_WRITERS, PEOPLE};
 use super::Readings;
-use super::activity::Activity;
+use super::activity::{Activity, Table};
 use super::catalogue::RESERVATION_SLOTS;
 use super::catalogue::entry::{Count, Quota};
 use super::judge::Verdict;
@@ -44,23 +42,42 @@ pub struct Selection<'a, 'r> {
 
 #[derive(Default)]
 struct Shortlist<'a> {
+    /// They are in no order, since a verdict is large and costly to move.
     fullest: Vec<Verdict<'a>>,
-    /// Whether the last of the first `top` is known to be the least full of them.
-    is_trimmed: bool,
+    /// Their positions, the fullest first. It is empty until there is one verdict too many.
+    order: Vec<usize>,
     left_out: usize,
+}
+
+impl<'a> Shortlist<'a> {
+    /// Returns the verdict that there is no room for, which is this one or one that it has displaced.
+    fn offer(&mut self, verdict: Verdict<'a>, top: usize) -> Option<Verdict<'a>> {
+        if self.fullest.len() < top {
+            self.fullest.push(verdict);
+            return None;
+        }
+        if self.order.is_empty() {
+            self.order.extend(0..top);
+            self.order.sort_unstable_by(|a, b| fullest_first(&self.fullest[*a], &self.fullest[*b]));
+        }
+        let is_fuller = |position: &usize| fullest_first(&self.fullest[*position], &verdict).is_le();
+        if self.order.last().is_none_or(is_fuller) {
+            return Some(verdict);
+        }
+        let rank = self.order.partition_point(is_fuller);
+        self.order[rank..].rotate_right(1);
+        Some(std::mem::replace(&mut self.fullest[self.order[rank]], verdict))
+    }
 }
 
 /// A tie is settled by a hash of the name. By the name itself, the tables of a pipeline that puts
 /// the time in its names would take turns on the page, and each would be a new series.
 fn fullest_first(a: &Verdict<'_>, b: &Verdict<'_>) -> Ordering {
-    let hash = |subject: SubjectRef<'_>| {
-        foldhash::fast::FixedState::default().hash_one(subject.table.map(|name| &**name))
-    };
-    let (own, other) = (a.measurement.subject, b.measurement.subject);
+    let hash = |verdict: &Verdict<'_>| verdict.measurement.table.map(Table::name_hash);
     a.fullness
         .fullest_first(b.fullness)
-        .then_with(|| hash(own).cmp(&hash(other)))
-        .then_with(|| own.cmp(&other))
+        .then_with(|| hash(a).cmp(&hash(b)))
+        .then_with(|| a.measurement.subject.cmp(&b.measurement.subject))
 }
 
 impl<'a, 'r> Selection<'a, 'r> {
@@ -109,30 +126,11 @@ impl<'a, 'r> Selection<'a, 'r> {
             && verdict.measurement.table.is_some_and(|table| table.is_seldom_written())
             && self.crowded.contains(&area);
         let list = self.shortlists.entry(area).or_default();
-        let is_beaten =
-            top == 0 || list.is_trimmed && fullest_first(&verdict, &list.fullest[top - 1]).is_gt();
-        if is_passing || is_beaten {
-            if self.describer.matters(&verdict) { self.keep(verdict) } else { list.left_out += 1 }
-        } else {
-            list.fullest.push(verdict);
-            if list.fullest.len() / 2 >= top {
-                self.trim(area);
-            }
+        match if is_passing { Some(verdict) } else { list.offer(verdict, top) } {
+            Some(beaten) if self.describer.matters(&beaten) => self.keep(beaten),
+            Some(_) => list.left_out += 1,
+            None => {}
         }
-    }
-
-    fn trim(&mut self, area: Area<'a>) {
-        let top = self.describer.policy.top;
-        let Some(list) = self.shortlists.get_mut(&area).filter(|list| list.fullest.len() > top) else {
-            return;
-        };
-        list.fullest.select_nth_unstable_by(top - 1, fullest_first);
-        list.is_trimmed = true;
-        let beyond = list.fullest.len() - top;
-        let kept: Vec<_> =
-            list.fullest.drain(top..).filter(|verdict| self.describer.matters(verdict)).collect();
-        list.left_out += beyond - kept.len();
-        kept.into_iter().for_each(|verdict| self.keep(verdict));
     }
 
     fn keep(&mut self, verdict: Verdict<'a>) {
@@ -142,7 +140,6 @@ impl<'a, 'r> Selection<'a, 'r> {
 
     pub fn finish(mut self) {
         let mut left_out: BTreeMap<Subject, usize> = BTreeMap::new();
-        self.shortlists.keys().copied().collect_vec().into_iter().for_each(|area| self.trim(area));
         for ((project, location), list) in std::mem::take(&mut self.shortlists) {
             list.fullest.into_iter().for_each(|verdict| self.keep(verdict));
             left_out.insert(SubjectRef::area(project, location).to_owned(), list.left_out);
