@@ -108,8 +108,8 @@ def test_a_result_that_cannot_be_read_is_still_metered_and_budgeted(exporter, go
     google.fail("/queries/", "html")
     page = exporter.metrics(1, sources=ONLY_JOBS, poll={"daily_budget": "480MiB"})
     assert page.value("bigquery_exporter_source_billed_bytes_total") == 20 << 20
-    # The failed read and one round are taken off what may be planned.
-    polls_a_day = (0.97 * 480 - 20 - 20) / 20
+    # The failed read is made up for within a quarter of a day, and one round is kept in reserve.
+    polls_a_day = (0.97 * 480 - 4 * 20 - 20) / 20
     assert page.value("bigquery_exporter_source_interval_seconds", source="jobs") == pytest.approx(
         86400 / polls_a_day, abs=0.01
     )

@@ -90,7 +90,7 @@ def test_names_stay_text_people_stay_unnamed_and_a_failure_shows_its_fix(exporte
     world.jobs(ended="1m", billed=1 << 30, user="person@example.com")
     google.fail("STREAMING", Refusal(403, "accessDenied", "secret-4111"))
     serving = exporter.serve()
-    shows(serving, "exhausted")
+    shows(serving, "Needs attention")
     shows(serving, "--member=serviceAccount:exporter@acme-etl.iam.gserviceaccount.com")
     page = browser.new_page(viewport={"width": 360, "height": 800})
     page.goto(serving.url)

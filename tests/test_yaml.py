@@ -35,7 +35,7 @@ def settings_shown(exporter, content):
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_the_example_reads_the_same_however_it_is_saved(exporter, form):
     page, clean = settings_shown(exporter, EXAMPLE.encode())
-    assert page.value("limit", "streaming_bytes_per_project", bq_location="US") == 2e9
+    assert page.value("limit", "streaming_bytes_per_project", project="acme-etl", bq_location="US") == 2e9
     assert page.value("bigquery_exporter_daily_budget_bytes") == 600 << 30
     assert settings_shown(exporter, SAVED_AS[form])[1] == clean
 

@@ -29,6 +29,7 @@ use crate::quota::errors::phrases;
 use crate::quota::{Readings, catalogue};
 use crate::source::advice::SetupAdvice;
 use crate::source::job_list::JOB_LIST;
+use crate::source::locations::LOCATIONS;
 use crate::source::own_jobs::{OWN_JOBS, OwnJobs};
 use crate::source::range::{PRESENT, Range};
 use crate::source::tables::TABLES;
@@ -345,14 +346,13 @@ impl Scheduler {
             _ => {}
         }
         tracing::debug!(source = %id, up = state.is_up(), billed_bytes = state.last_billed_bytes, "polled");
-        let has_new_names =
-            is_first || id.kind.view().is_none() && id.kind != &JOB_LIST || names != wanted::names_in(state);
-        let mut is_as_before = false;
+        let has_new_names = is_first || id.kind == &LOCATIONS || names != wanted::names_in(state);
+        // Most free polls change no cadence, and with many targets they are most of the polls.
+        let mut is_as_before = is_as_healthy && !id.kind.is_billed();
         if id.kind.view().is_some() {
             self.sources.entry(id.of_target(&TABLES)).and_modify(|tables| tables.has_new_input = true);
         } else if id.kind == &JOB_LIST {
-            // Most probes change nothing, and with many targets they are most of the polls.
-            is_as_before = !self.follow_probe(&id) && is_as_healthy;
+            is_as_before &= !self.follow_probe(&id);
         } else if let Some(OwnJobs(jobs)) = state.get().filter(|_| is_first) {
             self.budget.remember_earlier_runs(jobs, uptime);
         }
