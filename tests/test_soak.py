@@ -25,7 +25,7 @@ def fill(world, google):
     google.series["write/concurrent_connections"] = [({"location": "us"}, {5: 700})]
     google.reservations["acme-admin:US.etl"] = {"slotCapacity": "500"}
     world.jobs(created="3m", slots=300, reservation="acme-admin:US.etl", timeline=True)
-    world.jobs(n=2, state="PENDING", created="9m", reservation="acme-admin:US.etl")
+    world.jobs(n=2, state="PENDING", created="9m", reservation="acme-admin:US.etl", timeline=True)
     google.log("2m", "datasets.patch", error="Exceeded rate limits: too many dataset metadata update operations")
     google.log("2m", "tabledata.list", error="Exceeded rate limits: exceeded quota for tabledata.list bytes")
     world.loads(40, ended="20h..1m", partitions=3)
