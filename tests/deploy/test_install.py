@@ -27,7 +27,12 @@ def cargo(tmp_path):
 
 
 def assert_runs_the_demo(prefix, offline):
-    page = Page(run(prefix / "bin" / NAME, "metrics", *FROZEN_DEMO, cwd=prefix, env=offline.environment))
+    def demo(*command):
+        return run(prefix / "bin" / NAME, *command, *FROZEN_DEMO, cwd=prefix, env=offline.environment)
+
+    assert "RUNNING OUT" in demo("why", "demo-etl.raw.orders")
+    assert "Would have paged" in demo("history", "--since", "2h")
+    page = Page(demo("metrics"))
     assert page.value("bigquery_exporter_build_info", demo="true") == 1
     assert max(page.by("table", "usage", "table_modifications_per_day").values()) > 0
 
