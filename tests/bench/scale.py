@@ -38,8 +38,12 @@ def warm_poll(google: Canned, serving: Serving) -> float | None:
         time.sleep(0.01)
     rebuilds = serving.log().count("evaluated")
     eventually(lambda: serving.log().count("evaluated") > rebuilds)
-    time.sleep(0.5)
-    return cpu_ms(serving.process.pid) - before if serving.log().count("evaluated") == rebuilds + 1 else None
+    # The page is out once the process has gone quiet.
+    earlier = before
+    while (after := cpu_ms(serving.process.pid)) > earlier + 1:
+        earlier = after
+        time.sleep(0.05)
+    return after - before if serving.log().count("evaluated") == rebuilds + 1 else None
 
 
 def organization(size: Size, learn: bool) -> None:
