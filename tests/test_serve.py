@@ -125,7 +125,8 @@ def test_the_probe_wakes_jobs_for_a_refusal_and_receives_no_sql(exporter, world,
 
 def test_a_restart_waits_while_earlier_starts_have_used_the_budget_for_cold_reads(exporter, world, google):
     world.now = dt.datetime.now(dt.UTC)
-    exporter.configure(poll={"daily_budget": "2GiB"})
+    # First reads may take 15% of this at once, and each start bills 60 MiB.
+    exporter.configure(poll={"daily_budget": "600MiB"})
     for _ in range(2):
         serving = exporter.serve()
         serving.until(lambda page: all(page.by("source", "bigquery_exporter_source_up").values()))
