@@ -81,7 +81,31 @@ def ingest_rows(size: Size, now: int, chance: random.Random) -> list[dict]:
     ]
 
 
-class Canned(Google):
+def row_text(sample: Answer, row: dict) -> str:
+    """The sample's first row as JSON, with the cells that `row` gives changed."""
+    cells = dict(zip([name for name, _ in sample.columns], sample.rows[0], strict=True))
+    return json.dumps(wire.row((cells | row).values()), separators=(",", ":"))
+
+
+def gzip_page(sample: Answer, rows: list[str], start: int, total: int) -> bytes:
+    """One page of a result. The token of the next page is the number of its first row."""
+    fields = [wire.field(*column) for column in sample.columns]
+    head = {"jobComplete": True, "schema": {"fields": fields}, "totalRows": str(total)}
+    head |= {"pageToken": str(start + PAGE_ROWS)} if start + PAGE_ROWS < total else {}
+    return gzip.compress(f'{json.dumps(head)[:-1]},"rows":[{",".join(rows)}]}}'.encode(), 1)
+
+
+class WithoutSql(Google):
+    """Accepts every query without running it. A subclass supplies the results."""
+
+    def _submit(self, project: str, body: dict) -> Job:
+        answer = Answer([], [], [], 0, 20 * MIB, False)
+        job = Job(body["jobReference"], body["configuration"], answer, dt.datetime.now(dt.UTC), 0)
+        self.jobs[job.reference["jobId"]] = job
+        return job
+
+
+class Canned(WithoutSql):
     """Serves `size` as one organization, and each of its projects as a target of its own."""
 
     def __init__(self, engine: Engine, size: Size, samples: dict[str, Answer]) -> None:
@@ -92,9 +116,8 @@ class Canned(Google):
         streams = ingest_rows(size, now, chance)
         made = {"jobs": job_rows(size, now, chance), "jobs_timeline": [], "streaming": streams, "write_api": streams}
         for source, rows in made.items():
-            sample = dict(zip([name for name, _ in samples[source].columns], samples[source].rows[0], strict=True))
             for row in sorted(rows, key=lambda row: row["bucket"]):
-                entry = row["bucket"], json.dumps(wire.row((sample | row).values()), separators=(",", ":"))
+                entry = row["bucket"], row_text(samples[source], row)
                 for owner in (None, row["owner"]):
                     self.rows.setdefault((source, owner), []).append(entry)
             self._pages(source, None, 0)
@@ -105,25 +128,13 @@ class Canned(Google):
         rows = [text for _, text in entries[bisect.bisect_left(entries, (since,)) :]]
         # BigQuery returns groups in no order.
         random.Random(2).shuffle(rows)
-        fields = [wire.field(*column) for column in self.samples[source].columns]
-        pages = []
-        for start in range(0, max(len(rows), 1), PAGE_ROWS):
-            head = {"jobComplete": True, "schema": {"fields": fields}, "totalRows": str(len(rows))}
-            head |= {"pageToken": str(len(pages) + 1)} if start + PAGE_ROWS < len(rows) else {}
-            text = f'{json.dumps(head)[:-1]},"rows":[{",".join(rows[start : start + PAGE_ROWS])}]}}'
-            pages.append(gzip.compress(text.encode(), 1))
-        return pages
-
-    def _submit(self, project: str, body: dict) -> Job:
-        answer = Answer([], [], [], 0, 20 * MIB, False)
-        job = Job(body["jobReference"], body["configuration"], answer, dt.datetime.now(dt.UTC), 0)
-        self.jobs[job.reference["jobId"]] = job
-        return job
+        starts = range(0, max(len(rows), 1), PAGE_ROWS)
+        return [gzip_page(self.samples[source], rows[at : at + PAGE_ROWS], at, len(rows)) for at in starts]
 
     def _results(self, job: Job, args: dict) -> bytes:
         owner = None if "_BY_ORGANIZATION" in job.configuration["query"]["query"] else job.reference["projectId"]
         since = 0 if job.is_cold else int(job.since.timestamp())
-        return self._pages(job.source, owner, since)[int(args.get("pageToken", 0))]
+        return self._pages(job.source, owner, since)[int(args.get("pageToken", 0)) // PAGE_ROWS]
 
     def _table(self, name: str) -> dict:
         self.looked_up.add(name)

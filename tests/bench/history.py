@@ -2,9 +2,6 @@
 
 import bisect
 import contextlib
-import datetime as dt
-import gzip
-import json
 import os
 import pathlib
 import random
@@ -14,32 +11,21 @@ import sys
 import tempfile
 import time
 
+import meters
+from canned import DAY, PAGE_ROWS, WithoutSql, gzip_page, project_id, row_text
 from harness import wire
-from harness.engine import Engine
 from harness.exporter import BINARY, Exporter
-from harness.google import Google, Job
+from harness.google import Job
 from harness.past import TABLE_REFUSAL
-from harness.warehouse import MIB, Answer
+from harness.warehouse import MIB
 
-DAY, PAGE_ROWS, PROJECTS = 86_400, 10_000, 50
-ORGANIZATION = [{"project": "acme-team-0000", "locations": ["US"], "scope": "organization"}]
+PROJECTS = 50
 # Each stands for the time of a row in the text that is made once for all days.
 TIMES = {"bucket": "@ended@", "first_created": "@created@", "first_started": "@created@"}
 
 
-def real_answers(engine: Engine) -> dict[str, Answer]:
-    """What ZetaSQL gives for a load and for a minute of ingestion, from which the rows are varied."""
-    with tempfile.TemporaryDirectory() as folder, Google(engine) as google:
-        google.world.loads(1, ended="1m")
-        google.world.streaming(minutes_ago=1)
-        google.world.write_api(minutes_ago=1)
-        with Exporter(pathlib.Path(folder), google.url) as exporter:
-            exporter.metrics()
-        return {job.source: job.answer for job in google.billed()}
-
-
 def project(table: int) -> str:
-    return f"acme-team-{table % PROJECTS:04}"
+    return project_id(table % PROJECTS)
 
 
 def day_of_jobs(tables: int, jobs: int, chance: random.Random) -> list[tuple[int, dict]]:
@@ -67,26 +53,19 @@ def day_of_ingestion(tables: int, chance: random.Random) -> list[tuple[int, dict
     ]
 
 
-class SameEveryDay(Google):
+class SameEveryDay(WithoutSql):
     """Answers each slice from one day of rows, which repeats."""
 
-    def __init__(self, engine: Engine, tables: int, jobs: int) -> None:
-        self.answers, self.days, chance = real_answers(engine), {}, random.Random(1)
+    def __init__(self, tables: int, jobs: int) -> None:
+        (engine, self.answers), self.days, chance = meters.samples(), {}, random.Random(1)
         super().__init__(engine)
         made = {"jobs": day_of_jobs(tables, jobs, chance), "streaming": day_of_ingestion(tables, chance)}
         for source, rows in made.items():
             answer = self.answers[source]
-            sample = dict(zip([name for name, _ in answer.columns], answer.rows[0], strict=True))
-            sample |= {name: mark for name, mark in TIMES.items() if name in sample}
+            marks = {name: TIMES[name] for name, _ in answer.columns if name in TIMES}
             rows.sort(key=lambda row: row[0])
-            texts = [json.dumps(wire.row((sample | row).values()), separators=(",", ":")) for _, row in rows]
+            texts = [row_text(answer, marks | row) for _, row in rows]
             self.days[source] = [second for second, _ in rows], texts
-
-    def _submit(self, project: str, body: dict) -> Job:
-        answer = Answer([], [], [], 0, 20 * MIB, False)
-        job = Job(body["jobReference"], body["configuration"], answer, dt.datetime.now(dt.UTC), 0)
-        self.jobs[job.reference["jobId"]] = job
-        return job
 
     def _results(self, job: Job, args: dict) -> bytes:
         seconds, texts = self.days.get(job.source, ([], []))
@@ -107,10 +86,7 @@ class SameEveryDay(Google):
         # BigQuery returns groups in no order.
         page = [row(index) for index in whole[start : start + PAGE_ROWS]]
         random.Random(start).shuffle(page)
-        fields = [wire.field(*column) for column in self.answers[job.source].columns]
-        head = {"jobComplete": True, "schema": {"fields": fields}, "totalRows": str(len(whole))}
-        head |= {"pageToken": str(start + PAGE_ROWS)} if start + PAGE_ROWS < len(whole) else {}
-        return gzip.compress(f'{json.dumps(head)[:-1]},"rows":[{",".join(page)}]}}'.encode(), 1)
+        return gzip_page(self.answers[job.source], page, start, len(whole))
 
 
 def measure(name: str, exporter: Exporter, days: int, look: str, *flags: object) -> None:
@@ -128,19 +104,18 @@ def measure(name: str, exporter: Exporter, days: int, look: str, *flags: object)
     _, code, used = os.wait4(process.pid, 0)
     assert code == 0
     cpu, wall = used.ru_utime + used.ru_stime, time.monotonic() - started
-    cells = [name, days, look, f"{cpu:.2f} s", f"{wall:.1f} s", f"{peak / 1024:.0f} MiB", f"{size / MIB:,.2f} MiB"]
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    meters.row(name, days, look, f"{cpu:.2f} s", f"{wall:.1f} s", f"{peak / 1024:.0f} MiB", f"{size / MIB:,.2f} MiB")
 
 
 def main(tables: int = 10_000, jobs: int = 100_000, *periods: int) -> None:
-    print("\n| Replay | Days | Format | CPU | Elapsed | Peak memory | Output |\n" + "|---" * 7 + "|")
+    meters.head("Replay", "Days", "Format", "CPU", "Elapsed", "Peak memory", "Output")
     periods = periods or (10, 30)
     with (
         tempfile.TemporaryDirectory() as folder,
-        SameEveryDay(Engine(), tables, jobs) as google,
+        SameEveryDay(tables, jobs) as google,
         Exporter(pathlib.Path(folder), google.url) as exporter,
     ):
-        exporter.configure(targets=ORGANIZATION)
+        exporter.configure(targets=meters.ORGANIZATION)
         for look in ("text", "openmetrics"):
             measure("The demo", exporter, periods[-1], look, "--demo")
             for days in periods:
